@@ -1,0 +1,5 @@
+_target_: wsl.data.coco.read_coco
+path: null  # holds annotations/instances_<split>.json and <split>/
+split: val2017
+classes: null  # use only these; null is all
+exclude: []  # leave these out

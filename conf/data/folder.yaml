@@ -1,0 +1,2 @@
+_target_: wsl.data.folder.read_folder
+path: null  # images without labels, for predict

@@ -1,0 +1,6 @@
+_target_: wsl.data.voc.read_voc
+path: null  # the VOC2007 folder
+split: trainval
+download: false  # fetch VOC2007 into `path` through torchvision
+classes: null  # use only these; null is all
+exclude: []  # leave these out

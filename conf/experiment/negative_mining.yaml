@@ -1,0 +1,11 @@
+# @package _global_
+# Siva et al. 2012, as published.
+defaults:
+  - /features: words
+  - _self_
+
+pipeline: wsl.pipelines.negative_mining.NegativeMining
+normalize: root  # root, l1 or none
+metric: l1  # l1, l2 or cosine
+scorers: [negative, saliency]  # summed; any of negative, saliency, random
+search: pruned  # pruned or faiss; both are exact

@@ -1,0 +1,2 @@
+_target_: wsl.regions.proposals.SegmentProposals
+count: 100

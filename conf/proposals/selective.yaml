@@ -1,0 +1,3 @@
+# Needs the extra "selective".
+_target_: wsl.regions.proposals.SelectiveSearch
+count: 100

@@ -1,0 +1,72 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+import timm
+import torch
+from hydra import compose, initialize_config_dir
+from hypothesis import settings
+from PIL import Image
+from safetensors.torch import save_file
+
+from wsl.pipelines.cli import CONF
+from wsl.regions.backbone import BackboneSpec
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if "WSL_TEST_DATA" not in os.environ:
+        pytest.skip("WSL_TEST_DATA does not name a folder of real test data")
+    return Path(os.environ["WSL_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("cache")
+
+
+@pytest.fixture(scope="session")
+def random_backbone(tmp_path_factory):
+    """A timm model with seeded random weights, for tests of everything but accuracy."""
+    folder = tmp_path_factory.mktemp("weights")
+
+    def make(name="test_vit", size=128):
+        file = folder / f"{name}.safetensors"
+        if not file.exists():
+            torch.manual_seed(0)
+            save_file(timm.create_model(name).state_dict(), file)
+        return BackboneSpec(name, size, str(file))
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def tiny(random_backbone):
+    """Overrides for a run that takes a second."""
+    spec = random_backbone()
+    backbone = [f"backbone.{key}={value}" for key, value in vars(spec).items()]
+    return [*backbone, "precision=fp32"]
+
+
+@pytest.fixture(scope="session")
+def configure(cache):
+    def make(command, *overrides):
+        with initialize_config_dir(str(CONF), version_base="1.3"):
+            return compose(command, [f"cache={cache}", *overrides])
+
+    return make
+
+
+@pytest.fixture
+def noise_image(tmp_path):
+    def make(name, seed=0, size=(64, 48)):
+        pixels = np.random.default_rng(seed).integers(0, 256, (size[1], size[0], 3), np.uint8)
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(tmp_path / name)
+        return tmp_path / name
+
+    return make

@@ -1,0 +1,147 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.ndimage import gaussian_filter
+from scipy.spatial.distance import cdist
+from sklearn.cluster import ward_tree as reference_tree
+from sklearn.feature_extraction import grid_to_graph
+from torchvision.ops import box_iou
+
+from wsl import WslError
+from wsl.data.folder import read_folder
+from wsl.data.images import open_photo
+from wsl.data.source import assemble
+from wsl.data.store import Store
+from wsl.regions.backbone import Backbone, BackboneSpec, TokenBackbone
+from wsl.regions.deep import Fc7, PooledFeatures
+from wsl.regions.extractor import Sample
+from wsl.regions.merge_tree import ward_tree
+from wsl.regions.pooling import box_means
+from wsl.regions.proposals import SegmentProposals, SelectiveSearch
+from wsl.regions.sift import dense_sift
+from wsl.regions.words import BagOfWords
+
+BOXES = torch.tensor([[0, 0, 1, 1], [0, 0, 0.5, 1], [0.5, 0, 1, 1]])
+
+
+@pytest.fixture
+def sample(tmp_path, noise_image):
+    def make(size=(224, 224), boxes=BOXES):
+        noise_image("photos/a.png", size=size)
+        photo = assemble(read_folder(tmp_path / "photos")).collection.photos[0]
+        store = Store(tmp_path, "proposals", {})
+        store.write({photo.digest: {"boxes": boxes}})
+        return Sample(photo, {"proposals": store}, torch.device("cpu"))
+
+    return make
+
+
+@settings(max_examples=30)
+@given(height=st.integers(2, 9), width=st.integers(2, 9), seed=st.integers(0, 1000))
+def test_merge_tree_is_scikit_learns(height, width, seed):
+    points = np.random.default_rng(seed).normal(size=(height * width, 5))
+    children, cost = ward_tree(cdist(points, points, "sqeuclidean").astype("f4"), width)
+    grid = grid_to_graph(height, width)
+    expected, *_, distance = reference_tree(points, connectivity=grid, return_distance=True)
+    assert np.sort(children).tolist() == np.sort(expected).tolist()
+    np.testing.assert_allclose(cost, distance**2, rtol=1e-3)
+
+
+def test_a_distinct_attended_patch_is_the_first_proposal():
+    torch.manual_seed(0)
+    tokens, attention = torch.randn(32) + 0.2 * torch.randn(12, 16, 32), torch.full((12, 16), 0.2)
+    tokens[3:9, 4:8], attention[3:9, 4:8] = torch.randn(32) + 0.2 * torch.randn(6, 4, 32), 6.0
+    record = SegmentProposals(20).propose(tokens, tokens, attention)
+    assert record["boxes"][0].tolist() == [0.25, 0.25, 0.5, 0.75]
+    assert record["saliency"].tolist() == sorted(record["saliency"].tolist(), reverse=True)
+    assert record["saliency"][[0, -1]].tolist() == [1, 0]
+    assert box_iou(record["boxes"], record["boxes"]).triu(1).max() <= 0.7 + 1e-6
+
+
+def test_a_blank_image_still_has_proposals():
+    blank = torch.ones(4, 4, 8)
+    record = SegmentProposals().propose(blank, blank, torch.ones(4, 4))
+    assert len(record["boxes"]) and record["saliency"].isfinite().all()
+
+
+def test_selective_search_is_repeatable(sample):
+    proposer, image = SelectiveSearch(10), sample((120, 90))
+    proposer.prepare()
+    boxes = proposer(image)["boxes"]
+    assert torch.equal(boxes, proposer(image)["boxes"])
+    assert boxes.min() >= 0 and boxes.max() <= 1 and (boxes[:, 2:] > boxes[:, :2]).all()
+
+
+def test_sift_is_the_plain_loop():
+    grey = np.random.default_rng(0).random((60, 72))
+    descriptors, centres = dense_sift(torch.tensor(grey).float(), step=6, bin_size=6)
+    dy, dx = np.gradient(gaussian_filter(grey, 1.0))
+    expected = np.zeros((4, 4, 8))
+    for (y, x), magnitude in np.ndenumerate(np.hypot(dx, dy)):
+        angle = math.atan2(dy[y, x], dx[y, x]) / (2 * math.pi) * 8
+        turn = np.maximum(0, 1 - np.abs((angle - np.arange(8) + 4) % 8 - 4))
+        row = np.maximum(0, 1 - np.abs((y + 0.5 - 27) / 6 - np.arange(-1.5, 2)))
+        column = np.maximum(0, 1 - np.abs((x + 0.5 - 39) / 6 - np.arange(-1.5, 2)))
+        expected += magnitude * np.einsum("i,j,k", row, column, turn)
+    expected = np.minimum(expected.ravel() / np.linalg.norm(expected), 0.2)
+    which = (centres - torch.tensor([39 / 72, 27 / 60])).norm(dim=1).argmin()
+    np.testing.assert_allclose(descriptors[which], expected / np.linalg.norm(expected), atol=1e-3)
+    assert not dense_sift(torch.full((30, 30), 0.5), 6, 6)[0].any()
+
+
+def test_words_are_counted_inside_each_box(sample, tmp_path):
+    image, words = sample((120, 96)), BagOfWords(16)
+    words.fit([image.photo], tmp_path, seed=0)
+    whole, left, right = words(image)["features"]
+    descriptors, _ = words._describe(image.image(), image.device)
+    nearest = cdist(descriptors, words.codebook).argmin(axis=1)
+    assert whole.tolist() == np.bincount(nearest, minlength=16).tolist() == (left + right).tolist()
+    assert left.sum() == 10 * 16
+    with pytest.raises(WslError, match="too few for 2000 words"):
+        BagOfWords().fit([image.photo], tmp_path, seed=0)
+
+
+def test_box_means_weigh_cells_by_their_share():
+    grid = torch.rand(3, 5, 2)
+    fine = grid.repeat_interleave(10, 0).repeat_interleave(10, 1)
+    box = torch.tensor([[7 / 50, 4 / 30, 33 / 50, 25 / 30]])
+    torch.testing.assert_close(box_means(grid, box)[0], fine[4:25, 7:33].mean((0, 1)))
+
+
+@pytest.mark.parametrize("name", ["test_resnet", "test_convnext", "test_vit"])
+def test_any_timm_model_pools_its_own_features(sample, random_backbone, name):
+    extractor, image = PooledFeatures(random_backbone(name), torch.float32), sample((300, 200))
+    extractor.prepare()
+    raw = extractor.backbone.model.forward_features(extractor.backbone.pixels(image.image()))[0]
+    expected = raw[1:].mean(0) if "vit" in name else raw.mean((1, 2))
+    torch.testing.assert_close(extractor(image)["features"][0], expected.half())
+
+
+def test_fc7_of_the_whole_image_is_the_networks(sample):
+    image = sample(boxes=BOXES[:1])
+    fc7 = Fc7(BackboneSpec("vgg11", 224), torch.float32, "crop")
+    torch.manual_seed(0)
+    fc7.backbone = Backbone(fc7.spec, fc7.dtype, pretrained=False)
+    expected = fc7.backbone.model(fc7.backbone.pixels(open_photo(image.photo)))
+    torch.testing.assert_close(fc7(image)["features"].float(), expected, rtol=2e-3, atol=1e-4)
+    fc7.pooling = "shared"
+    assert torch.cosine_similarity(fc7(image)["features"].float(), expected) > 0.95
+
+
+@pytest.mark.parametrize("size", [(20, 20), (3000, 30), (1, 500)])
+def test_any_shape_of_image_gives_a_bounded_grid(sample, random_backbone, size):
+    record = TokenBackbone(random_backbone(), torch.float32).describe(sample(size).image())
+    height, width = record["attention"].shape
+    assert min(height, width) >= 2 and 48 <= height * width <= 80
+    assert record["attention"].mean().item() == pytest.approx(1)
+
+
+def test_unusable_backbones_are_named(random_backbone):
+    with pytest.raises(WslError, match='timm has no model "dino"'):
+        Backbone(BackboneSpec("dino", 224), torch.float32)
+    with pytest.raises(WslError, match="not a ViT with a class token"):
+        TokenBackbone(random_backbone("test_resnet"), torch.float32)

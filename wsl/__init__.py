@@ -1,0 +1,20 @@
+"""Weakly supervised learning: photos with tags go in, boxes and a detector come out."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from wsl.core.errors import WslError
+    from wsl.search.mine import mine
+
+__version__ = "0.1.0"
+__all__ = ["WslError", "mine"]
+
+# Imported on first use, so that `--help` does not wait for torch.
+_HOMES = {"WslError": "wsl.core.errors", "mine": "wsl.search.mine"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'wsl' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

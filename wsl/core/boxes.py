@@ -1,0 +1,72 @@
+"""Boxes of many images, as flat columns.
+
+A box is `x1 y1 x2 y2` in pixels of the upright image, 0-based, end exclusive. Readers and writers
+convert; nothing else does.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+B = TypeVar("B", bound="Boxes")
+
+
+@dataclass(frozen=True)
+class Boxes:
+    """Row i is the box `box[i]`, of class `label[i]`, in the photo `image[i]` of a collection."""
+
+    image: Tensor
+    label: Tensor
+    box: Tensor
+
+    def __len__(self) -> int:
+        return len(self.image)
+
+    def __getitem__(self: B, rows: Tensor) -> B:
+        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    def rows_by_image(self, images: int) -> tuple[Tensor, ...]:
+        """The rows of each of the collection's images, in their present order."""
+        return self.image.argsort(stable=True).split(self.image.bincount(minlength=images).tolist())
+
+
+@dataclass(frozen=True)
+class Detections(Boxes):
+    """Boxes that we found."""
+
+    score: Tensor
+
+    @staticmethod
+    def in_image(image: int, label: Tensor, box: Tensor, score: Tensor) -> "Detections":
+        label = label.cpu()
+        return Detections(torch.full_like(label, image), label, box.cpu(), score.cpu())
+
+    @staticmethod
+    def join(parts: Sequence["Detections"]) -> "Detections":
+        none = torch.zeros(0, dtype=torch.long)
+        parts = [Detections(none, none, torch.zeros(0, 4), torch.zeros(0)), *parts]
+        columns = (torch.cat([getattr(p, f.name) for p in parts]) for f in fields(Detections))
+        return Detections(*columns)
+
+
+@dataclass(frozen=True)
+class Truth(Boxes):
+    """Boxes that people drew. Only evaluation receives them.
+
+    `ignore` marks VOC's difficult objects and COCO's crowds.
+    """
+
+    ignore: Tensor
+
+    @staticmethod
+    def from_rows(rows: Sequence[tuple[int, int, Sequence[float], bool]]) -> "Truth":
+        image, label, box, ignore = zip(*rows, strict=True) if rows else ((), (), (), ())
+        return Truth(
+            torch.tensor(image, dtype=torch.long),
+            torch.tensor(label, dtype=torch.long),
+            torch.tensor(box, dtype=torch.float32).view(-1, 4),
+            torch.tensor(ignore, dtype=torch.bool),
+        )

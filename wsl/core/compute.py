@@ -1,0 +1,53 @@
+"""Where work runs: the device, its precision, and the CPU's threads."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from wsl.core.errors import WslError, check_choice
+
+Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    """`auto` is the GPU when there is one. Asking for an absent GPU is an error."""
+    check_choice("device", name, ("auto", "cpu", "cuda"))
+    if name == "cuda" and not torch.cuda.is_available():
+        raise WslError("device=cuda, but PyTorch sees no GPU. Fix the driver, or use device=cpu.")
+    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
+    """`auto` is bfloat16 where the hardware computes it natively, and float32 elsewhere."""
+    check_choice("precision", precision, ("auto", "bf16", "fp32"))
+    if precision != "auto":
+        half = precision == "bf16"
+    elif device.type == "cuda":
+        half = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        half = torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if half else torch.float32
+
+
+@contextmanager
+def across_cores() -> Iterator[Mapper]:
+    """Yield an ordered `map` that runs one item on each of torch's threads, without gradients.
+
+    One image a core is faster than splitting each small operation among the cores, and its
+    result depends neither on the number of cores nor on the other images of a batch.
+    """
+    threads = torch.get_num_threads()
+
+    def start() -> None:
+        torch.set_num_threads(1)
+        torch.set_grad_enabled(False)
+
+    pool = ThreadPoolExecutor(threads, initializer=start)
+    try:
+        yield pool.map
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(threads)

@@ -1,0 +1,30 @@
+"""Files that appear whole or not at all, and the keys that name cached ones."""
+
+import hashlib
+import json
+import os
+import uuid
+from pathlib import Path
+
+
+def write_whole(path: Path, content: bytes | str) -> None:
+    """Write beside `path`, then rename, so that no reader ever sees half a file."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
+
+
+def fingerprint(*values: object) -> str:
+    """A digest of plain values that is the same in every process."""
+    return digest(json.dumps(values, sort_keys=True).encode())

@@ -1,0 +1,15 @@
+"""Progress bars with the time remaining."""
+
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+from tqdm import tqdm
+
+
+def progress(title: str, items: Iterable[Any] | None = None, total: int | None = None) -> tqdm:
+    """A bar on stderr. It stays hidden for a stage under a second, and is sparing in a log file."""
+    interval = 0.2 if sys.stderr.isatty() else 15.0
+    return tqdm(
+        items, title, total, delay=1.0, mininterval=interval, maxinterval=30, smoothing=0.05
+    )

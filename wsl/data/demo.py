@@ -1,0 +1,116 @@
+"""The built-in data set: drawn landscapes with balloons, houses and trees, and their true boxes."""
+
+import io
+import random
+from collections.abc import Callable
+from pathlib import Path
+
+from PIL import Image, ImageDraw, ImageFilter
+
+from wsl.core.errors import check_range
+from wsl.core.files import write_whole
+from wsl.data.source import Entry, Listing
+
+WIDTH, HEIGHT = 400, 300
+Colour = tuple[int, int, int]
+
+
+def read_demo(folder: str | Path, split: str = "train", images: int = 60) -> Listing:
+    """Draw the scenes into `folder`. Each name given as `split` has scenes of its own."""
+    check_range("data.images", images, 8, 100_000)
+    entries = []
+    for number in range(images):
+        chance = random.Random(f"{split} {number}")
+        entry = Entry(f"{number:04d}.jpg", Path())
+        content = io.BytesIO()
+        _scene(chance, number, entry).save(content, "JPEG", quality=92)
+        entry.path = Path(folder).expanduser() / str(split) / entry.name
+        if not entry.path.exists() or entry.path.read_bytes() != content.getvalue():
+            write_whole(entry.path, content.getvalue())
+        entries.append(entry)
+    return Listing(f"demo ({split})", entries, boxed=True)
+
+
+def _scene(chance: random.Random, number: int, entry: Entry) -> Image.Image:
+    scene = _landscape(chance)
+    first = number % (len(THINGS) + 1)  # every fourth scene is empty
+    names = list(THINGS)[first : first + 1]
+    if names and chance.random() < 0.5:
+        names.append(chance.choice(list(THINGS)))
+    for name, half in zip(names, chance.sample([0, 1], 2), strict=False):
+        sprite = Image.new("RGBA", (400, 400))
+        THINGS[name](ImageDraw.Draw(sprite), chance)
+        sprite = sprite.crop(sprite.getbbox())
+        height = chance.randint(90, 170)
+        width = height * sprite.width // sprite.height
+        x = half * WIDTH // 2 + chance.randint(5, max(5, WIDTH // 2 - width - 5))
+        y = chance.randint(5, 90) if name == "balloon" else HEIGHT - height - chance.randint(5, 60)
+        sprite = sprite.resize((width, height), Image.Resampling.LANCZOS)
+        scene.paste(sprite, (x, y), sprite)
+        entry.objects.append((name, (x, y, x + width, y + height), False))
+    return scene
+
+
+def _near(chance: random.Random, colour: Colour, spread: int = 25) -> Colour:
+    red, green, blue = (min(255, max(0, c + chance.randint(-spread, spread))) for c in colour)
+    return red, green, blue
+
+
+def _landscape(chance: random.Random) -> Image.Image:
+    ramp = Image.linear_gradient("L").resize((WIDTH, HEIGHT))
+    low, high = (
+        Image.new("RGB", ramp.size, _near(chance, c)) for c in ((235, 235, 240), (110, 165, 230))
+    )
+    scene = Image.composite(low, high, ramp)
+    pen = ImageDraw.Draw(scene)
+    for _ in range(chance.randint(3, 9)):
+        x, y = chance.randint(-40, WIDTH), chance.randint(0, 110)
+        pen.ellipse((x, y, x + chance.randint(50, 110), y + chance.randint(12, 28)), "white")
+    scene = scene.filter(ImageFilter.GaussianBlur(5))
+    pen = ImageDraw.Draw(scene)
+    for top, colour in ((130, (135, 150, 170)), (175, (150, 175, 110)), (215, (185, 185, 105))):
+        ridge = [(x, top + chance.randint(-18, 18)) for x in range(0, WIDTH + 1, 50)]
+        pen.polygon([(0, HEIGHT), *ridge, (WIDTH, HEIGHT)], _near(chance, colour, 15))
+    for _ in range(250):
+        x, y = chance.randint(0, WIDTH), chance.randint(225, HEIGHT)
+        pen.line((x, y, x + chance.randint(-2, 2), y - 5), _near(chance, (140, 155, 80)))
+    return scene
+
+
+def _balloon(pen: ImageDraw.ImageDraw, chance: random.Random) -> None:
+    stripes = [_near(chance, (225, 70, 60), 60), _near(chance, (245, 205, 70), 60)]
+    pen.polygon([(85, 215), (315, 215), (228, 320), (172, 320)], stripes[0])
+    for number, inset in enumerate(range(0, 125, 30)):
+        pen.ellipse((60 + inset, 5, 340 - inset, 280), stripes[number % 2], "black", 2)
+    for x in (175, 225):
+        pen.line((x, 318, x, 355), "black", 4)
+    pen.rectangle((168, 350, 232, 395), _near(chance, (125, 80, 40)), "black", 3)
+
+
+def _house(pen: ImageDraw.ImageDraw, chance: random.Random) -> None:
+    pen.rectangle((50, 170, 350, 395), _near(chance, (225, 205, 180), 30), "black", 3)
+    pen.rectangle((270, 40, 310, 140), _near(chance, (120, 70, 60)), "black", 3)
+    pen.polygon([(15, 175), (200, 20), (385, 175)], _near(chance, (160, 60, 50), 40), "black", 3)
+    pen.rectangle((170, 275, 230, 395), _near(chance, (80, 60, 70), 40), "black", 3)
+    for x in (78, 110, 258, 290):
+        for y in (220, 255):
+            pen.rectangle((x, y, x + 32, y + 35), (165, 205, 235), "black", 3)
+
+
+def _tree(pen: ImageDraw.ImageDraw, chance: random.Random) -> None:
+    pen.polygon([(185, 200), (215, 200), (228, 395), (172, 395)], _near(chance, (100, 65, 40), 15))
+    leaves = _near(chance, (45, 115, 50), 20)
+    for _ in range(220):
+        x, y, radius = (
+            chance.triangular(50, 350),
+            chance.triangular(15, 300),
+            chance.randint(10, 26),
+        )
+        pen.ellipse((x - radius, y - radius, x + radius, y + radius), _near(chance, leaves, 18))
+
+
+THINGS: dict[str, Callable[[ImageDraw.ImageDraw, random.Random], None]] = {
+    "balloon": _balloon,
+    "house": _house,
+    "tree": _tree,
+}

@@ -1,0 +1,81 @@
+"""Opening images, and checking a list of files before the long work starts."""
+
+import io
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+
+from wsl.core.collection import Photo
+from wsl.core.compute import across_cores
+from wsl.core.errors import WslError
+from wsl.core.files import digest
+from wsl.core.progress import progress
+
+log = logging.getLogger(__name__)
+
+UNREADABLE = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
+
+
+def upright_rgb(image: Image.Image) -> Image.Image:
+    """The image as a viewer shows it: rotated by its EXIF tag, 8 bits, transparency on white."""
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I"):  # Pillow's own conversion clips 16-bit values at 255
+        image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")
+
+
+def open_image(path: Path | str) -> Image.Image:
+    try:
+        with Image.open(path) as image:
+            return upright_rgb(image)
+    except UNREADABLE as error:
+        raise WslError(f"{path}: cannot be read as an image ({error}).") from error
+
+
+def open_photo(photo: Photo) -> Image.Image:
+    """Refuses a file that has changed, whose features would be stored under its old digest."""
+    content = photo.path.read_bytes()
+    if digest(content) != photo.digest:
+        raise WslError(f"{photo.path} changed during the run. Run the command again.")
+    return upright_rgb(Image.open(io.BytesIO(content)))
+
+
+def survey(origin: str, files: Sequence[tuple[str, Path]]) -> list[Photo | None]:
+    """Describe each (name, path), or give None for one that cannot be read.
+
+    Stops when most cannot, since the cause is then a wrong path and not a damaged file.
+    """
+    if not files:
+        raise WslError(f"{origin}: there are no images in it.")
+    with across_cores() as each:
+        found = list(progress("Checking images", each(_describe, enumerate(files, 1)), len(files)))
+    problems = [item for item in found if isinstance(item, str)]
+    if 2 * len(problems) > len(files):
+        raise WslError(
+            f"{origin}: {len(problems)} of {len(files)} images are missing or unreadable. "
+            f"The first is {problems[0]}."
+        )
+    for problem in problems:
+        log.warning("Skipped %s", problem)
+    return [item if isinstance(item, Photo) else None for item in found]
+
+
+def _describe(numbered: tuple[int, tuple[str, Path]]) -> Photo | str:
+    number, (name, path) = numbered
+    try:
+        with Image.open(path) as image:
+            width, height = image.size
+            image.draft(None, (1, 1))  # a JPEG is then decoded at an eighth of its size
+            image.load()
+            if image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8):
+                width, height = height, width
+        return Photo(number, name, path.absolute(), width, height, digest(path.read_bytes()))
+    except FileNotFoundError:
+        return f"{path}: no such file"
+    except UNREADABLE as error:
+        return f"{path}: {error}"

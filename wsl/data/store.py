@@ -1,0 +1,65 @@
+"""The feature store: tensors for each image, extracted once and memory-mapped."""
+
+import json
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from wsl.core.files import fingerprint, write_whole
+
+FORMAT_VERSION = 1
+Record = dict[str, Tensor]
+
+
+class Store:
+    """Records of one extractor at one setting, keyed by the digest of each image's bytes.
+
+    The folder is named by the settings, so a changed setting opens another store. Each shard is a
+    safetensors file with the keys `<digest>/<name>`. It appears whole, under a name of its own, so
+    that a killed run loses one shard at most and several runs can write at once.
+    """
+
+    def __init__(self, cache: Path, kind: str, settings: Mapping[str, Any]) -> None:
+        described = {"format_version": FORMAT_VERSION, "kind": kind, **settings}
+        self.key = f"{kind}-{fingerprint(described)[:16]}"
+        self.folder = cache / self.key
+        if not (self.folder / "settings.json").exists():
+            write_whole(self.folder / "settings.json", json.dumps(described, indent=1))
+        self._shards: dict[str, Path] = {}
+        self._names: set[str] = set()
+        for shard in sorted(self.folder.glob("*.safetensors")):
+            try:
+                with safe_open(shard, "pt") as file:
+                    self._index(shard, file.keys())
+            except SafetensorError:
+                continue  # cut short by a failed copy; its images are extracted again
+
+    def __contains__(self, digest: str) -> bool:
+        return digest in self._shards
+
+    def read(self, digest: str, *names: str) -> Record:
+        """The named tensors, or all. Their pages are given back when the tensors are dropped."""
+        with safe_open(self._shards[digest], "pt") as file:
+            return {name: file.get_tensor(f"{digest}/{name}") for name in names or self._names}
+
+    def write(self, records: Mapping[str, Record]) -> None:
+        """Add one shard."""
+        tensors = {
+            f"{digest}/{name}": tensor.cpu().contiguous()
+            for digest, record in records.items()
+            for name, tensor in record.items()
+        }
+        shard = self.folder / f"{uuid.uuid4().hex}.safetensors"
+        write_whole(shard, save(tensors))
+        self._index(shard, list(tensors))
+
+    def _index(self, shard: Path, keys: list[str]) -> None:
+        for key in keys:
+            digest, name = key.split("/")
+            self._shards[digest] = shard
+            self._names.add(name)

@@ -1,0 +1,1 @@
+"""CorLoc, average precision and recall. The only package that reads true boxes."""

@@ -1,0 +1,1 @@
+"""Scores that say which region of a tagged image is the object."""

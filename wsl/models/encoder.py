@@ -1,0 +1,65 @@
+"""The region encoder: runs any extractor over photos, into the feature store."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import torch
+from pytorch_lightning import LightningModule
+
+from wsl.core.collection import Photo
+from wsl.core.compute import across_cores
+from wsl.core.errors import WslError
+from wsl.data.datamodule import Batches
+from wsl.data.store import Record, Store
+from wsl.models.trainer import make_trainer
+from wsl.regions.extractor import Extractor, Sample
+
+SHARD_PHOTOS = 64
+
+
+class RegionEncoder(LightningModule):
+    """Each batch of photos becomes one shard of `store`."""
+
+    def __init__(self, extractor: Extractor, earlier: Mapping[str, Store], store: Store) -> None:
+        super().__init__()
+        self.extractor, self.earlier, self.store = extractor, earlier, store
+
+    def forward(self, photo: Photo) -> Record:
+        record = self.extractor(Sample(photo, self.earlier, self.device))
+        if not len(record.get("boxes", [None])):
+            raise WslError(f"{photo.path}: the proposer found no region in it.")
+        for name, values in record.items():
+            if not all(extreme.isfinite() for extreme in values.aminmax()):
+                raise WslError(
+                    f"{photo.path}: its {name} are not finite (NaN or infinity). "
+                    "Check the backbone's weights, or try precision=fp32."
+                )
+        return record
+
+    def predict_step(self, batch: list[Photo]) -> None:
+        with across_cores() as each:
+            digests = [photo.digest for photo in batch]
+            self.store.write(dict(zip(digests, each(self, batch), strict=True)))
+
+
+def encode(
+    extractor: Extractor,
+    photos: Sequence[Photo],
+    cache: Path,
+    device: torch.device,
+    earlier: Mapping[str, Store],
+) -> Store:
+    """Open the extractor's store, and add the photos that it lacks."""
+    inputs = {stage: earlier[stage].key for stage in extractor.needs}
+    store = Store(cache, extractor.kind, {**extractor.settings(), "inputs": inputs})
+    missing = list({photo.digest: photo for photo in photos if photo.digest not in store}.values())
+    if missing:
+        extractor.prepare()
+        make_trainer(
+            device, f"Extracting {extractor.kind}", len(missing), inference_mode=False
+        ).predict(
+            RegionEncoder(extractor, earlier, store),
+            datamodule=Batches(missing, SHARD_PHOTOS),
+            return_predictions=False,
+        )
+    return store

@@ -1,0 +1,53 @@
+"""One way to make a Lightning Trainer, with our progress bar and without its advice."""
+
+import logging
+import warnings
+from typing import Any
+
+import torch
+from pytorch_lightning import Callback, Trainer
+
+from wsl.core.progress import progress
+
+logging.getLogger("pytorch_lightning").setLevel(logging.WARNING)
+logging.getLogger("lightning_fabric").setLevel(logging.WARNING)
+for _advice in (
+    "does not have many workers",
+    "GPU available but not used",
+    "LeafSpec",
+    "predict returned None",
+    "eval mode",
+):
+    warnings.filterwarnings("ignore", f".*{_advice}.*")
+
+
+class Bar(Callback):
+    """Counts items across all epochs, so that the time remaining is the stage's."""
+
+    def __init__(self, title: str, total: int) -> None:
+        self.bar = progress(title, total=total)
+
+    def on_predict_batch_end(self, *args: Any, **kwargs: Any) -> None:
+        self.bar.update(len(args[3]))
+
+    def on_train_batch_end(self, *args: Any, **kwargs: Any) -> None:
+        self.bar.update(len(args[3]))
+
+    def on_train_start(self, trainer: Trainer, module: Any) -> None:
+        self.bar.total -= self.bar.total * trainer.current_epoch // (trainer.max_epochs or 1)
+
+    def teardown(self, *args: Any, **kwargs: Any) -> None:
+        self.bar.close()
+
+
+def make_trainer(device: torch.device, title: str, total: int, **options: Any) -> Trainer:
+    callbacks = [Bar(title, total), *options.pop("callbacks", [])]
+    defaults: dict[str, Any] = {"logger": False, "enable_checkpointing": False}
+    return Trainer(
+        accelerator=device.type,
+        devices=1,
+        callbacks=callbacks,
+        enable_progress_bar=False,
+        enable_model_summary=False,
+        **(defaults | options),
+    )

@@ -1,0 +1,1 @@
+"""Files that a run writes for people and for other tools."""

@@ -1,0 +1,43 @@
+"""Boxes as a complete COCO file."""
+
+import json
+
+from wsl.core.boxes import Detections
+from wsl.core.collection import Collection
+
+FORMAT_VERSION = 1
+
+
+def coco_json(found: Detections, collection: Collection) -> str:
+    """Boxes are in the order of the images, and best first within each."""
+    found = found[found.score.argsort(descending=True, stable=True)]
+    found = found[found.image.argsort(stable=True)]
+    corners = (found.box.double() * 100).round()
+    corners[:, 2:] -= corners[:, :2]
+    columns = (found.image, found.label, corners / 100, found.score)
+    rows = zip(*(column.tolist() for column in columns), strict=True)
+    content = {
+        "info": {"description": "Boxes found by wsl", "format_version": FORMAT_VERSION},
+        "licenses": [],
+        "images": [
+            {"id": photo.id, "file_name": photo.name, "width": photo.width, "height": photo.height}
+            for photo in collection.photos
+        ],
+        "categories": [
+            {"id": number, "name": name}
+            for number, name in zip(collection.class_ids, collection.classes, strict=True)
+        ],
+        "annotations": [
+            {
+                "id": number,
+                "image_id": collection.photos[image].id,
+                "category_id": collection.class_ids[label],
+                "bbox": box,
+                "area": round(box[2] * box[3], 2),
+                "iscrowd": 0,
+                "score": round(score, 6),
+            }
+            for number, (image, label, box, score) in enumerate(rows, 1)
+        ],
+    }
+    return json.dumps(content)

@@ -1,0 +1,1 @@
+"""The stages in order. The only package that knows Hydra."""

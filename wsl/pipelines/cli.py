@@ -1,0 +1,33 @@
+"""The commands. Nothing heavy is imported until Hydra has accepted the arguments."""
+
+import sys
+from pathlib import Path
+
+import hydra
+from omegaconf import DictConfig
+
+from wsl.core.errors import WslError
+
+# conf/ is inside the package in a wheel, and beside it in a checkout.
+_PACKAGE = Path(__file__).resolve().parents[1]
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+
+
+def train() -> None:
+    _launch("train", "wsl.pipelines.train.train")
+
+
+def evaluate() -> None:
+    _launch("eval", "wsl.pipelines.evaluate.evaluate")
+
+
+def _launch(config: str, job: str) -> None:
+    def task(cfg: DictConfig) -> None:
+        try:
+            hydra.utils.get_method(job)(cfg)
+        except (WslError, OSError) as error:
+            sys.exit(f"Error: {error}")
+
+    # Hydra finds a config folder from the task's file, unless that is a script.
+    task.__module__ = "__main__"
+    hydra.main(str(CONF), config, version_base="1.3")(task)()

@@ -1,0 +1,77 @@
+"""A run's folder: its config, log, timings and results."""
+
+import json
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import yaml
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+
+from wsl.core.errors import WslError
+from wsl.core.files import write_whole
+
+log = logging.getLogger("wsl")
+
+HEADER = "# wsl run, format 1\n"
+RESULTS = ("annotations.json", "detections.json", "metrics.json", "model.pt")
+# These say where and how work is done, not what it gives.
+INCIDENTAL = ("out", "overwrite", "cache", "device")
+
+
+class Run:
+    """A folder may be reused by the command that made it. Any other needs `overwrite=true`."""
+
+    def __init__(self, cfg: DictConfig) -> None:
+        swept = HydraConfig.initialized() and HydraConfig.get().mode == RunMode.MULTIRUN
+        self.folder = Path(
+            HydraConfig.get().runtime.output_dir if swept else str(cfg.out)
+        ).expanduser()
+        self.config: Any = OmegaConf.to_container(cfg, resolve=True)
+        self.settings = _settings(self.config)
+        self.metrics: dict[str, float] = {}
+        file = self.folder / "config.yaml"
+        ours = file.is_file() and file.read_bytes().startswith(HEADER.encode())
+        self.same = ours and _settings(yaml.safe_load(file.read_bytes())) == self.settings
+        at_stake = RESULTS if ours else (*RESULTS, file.name)
+        taken = [name for name in at_stake if (self.folder / name).exists()]
+        if taken and not self.same and not cfg.overwrite:
+            raise WslError(
+                f"{self.folder} already holds {taken[0]}, which this command did not write.\n"
+                "Choose another out=..., or replace it with overwrite=true."
+            )
+
+    @contextmanager
+    def started(self) -> Iterator[None]:
+        """Log to the folder, and end by writing `metrics.json`. Enter once the input is checked."""
+        if not self.same:
+            for name in RESULTS:
+                (self.folder / name).unlink(missing_ok=True)
+        self.write("config.yaml", HEADER + yaml.safe_dump(self.config, sort_keys=False))
+        handler = logging.FileHandler(self.folder / "run.log", encoding="utf-8")
+        log.addHandler(handler)
+        try:
+            yield
+            self.write("metrics.json", json.dumps(self.metrics, indent=1))
+            log.info("Results are in %s", self.folder)
+        finally:
+            log.removeHandler(handler)
+            handler.close()
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.metrics[f"seconds/{name}"] = round(time.perf_counter() - start, 3)
+
+    def write(self, name: str, content: bytes | str) -> None:
+        write_whole(self.folder / name, content)
+
+
+def _settings(config: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in config.items() if key not in INCIDENTAL}

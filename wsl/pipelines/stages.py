@@ -1,0 +1,84 @@
+"""The stages that several commands share: reading data, extracting, and scoring."""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from hydra.utils import get_object
+
+from wsl.core.boxes import Detections
+from wsl.core.collection import Collection, Photo
+from wsl.core.compute import choose_device, choose_dtype
+from wsl.data.source import Source, assemble
+from wsl.data.store import Store
+from wsl.evaluation.metrics import score_boxes
+from wsl.models.encoder import encode
+from wsl.outputs.summary import describe_data, metrics_table
+from wsl.pipelines.run import Run
+from wsl.regions.backbone import BackboneSpec, Tokens
+from wsl.regions.extractor import Extractor
+
+log = logging.getLogger(__name__)
+
+
+def build(section: dict[str, Any], **extra: Any) -> Any:
+    """Call a section's `_target_`. Hydra's `instantiate` would bury our errors in its own."""
+    arguments = {**section, **extra}
+    return get_object(arguments.pop("_target_"))(**arguments)
+
+
+def read_source(run: Run) -> Source:
+    section = dict(run.config["data"])
+    classes, exclude = section.pop("classes", None), section.pop("exclude", ())
+    with run.stage("data"):
+        return assemble(build(section), classes, exclude)
+
+
+def announce(source: Source, device: torch.device) -> None:
+    log.info("%s. Device: %s.", describe_data(source.collection, len(source.skipped)), device)
+
+
+def record_scores(run: Run, found: Detections, source: Source) -> None:
+    """Add the metrics that true boxes allow, if there are any."""
+    if source.truth is not None and not source.truth.ignore.all():
+        with run.stage("evaluation"):
+            run.metrics |= score_boxes(found, source.truth, source.collection.classes)
+        log.info("%s", metrics_table(run.metrics))
+
+
+class Extraction:
+    """Fills the stores of some photos. A stage runs after those it needs, and only once."""
+
+    def __init__(self, run: Run, photos: Sequence[Photo], backbone: BackboneSpec) -> None:
+        self.run, self.photos = run, photos
+        self.cache = Path(str(run.config["cache"])).expanduser()
+        self.device = choose_device(run.config["device"])
+        self.dtype = choose_dtype(run.config["precision"], self.device)
+        self.extractors: dict[str, Extractor] = {"tokens": Tokens(backbone, self.dtype)}
+        self.stores: dict[str, Store] = {}
+
+    def __getitem__(self, stage: str) -> Store:
+        if stage not in self.stores:
+            extractor = self.extractors[stage]
+            earlier = {need: self[need] for need in extractor.needs}
+            with self.run.stage(stage):
+                self.stores[stage] = encode(
+                    extractor, self.photos, self.cache, self.device, earlier
+                )
+        return self.stores[stage]
+
+
+class Experiment(ABC):
+    """A recipe. It checks its settings when it is made, and is never given true boxes."""
+
+    extraction: Extraction
+
+    def __init__(self, run: Run, collection: Collection) -> None:
+        self.run, self.config, self.collection = run, run.config, collection
+
+    @abstractmethod
+    def annotate(self) -> Detections:
+        """At least one box for each tag of each photo."""

@@ -1,0 +1,1 @@
+"""Backbones, proposals with their saliency, and region features."""

@@ -1,0 +1,151 @@
+"""Any timm CNN or ViT, as a function from an image to a grid of features."""
+
+import math
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from PIL import Image
+from torch import Tensor, nn
+
+from wsl.core.errors import WslError, check_range
+from wsl.core.files import digest
+from wsl.data.store import Record
+from wsl.regions.extractor import Extractor, Sample
+
+_captured = threading.local()
+
+
+@dataclass(frozen=True)
+class BackboneSpec:
+    """A timm model, and the size at which it sees images.
+
+    Images keep their shape, and are scaled to an area of about `size` x `size` pixels.
+    `weights` is a local file to use instead of the hub's.
+    """
+
+    name: str
+    size: int
+    weights: str | None = None
+
+    def __post_init__(self) -> None:
+        check_range("size", self.size, 64, 1280)
+        if self.weights is not None and not Path(self.weights).is_file():
+            raise WslError(f"{self.weights}: no such file. It should hold {self.name}'s weights.")
+
+    def settings(self, dtype: torch.dtype) -> dict[str, Any]:
+        weights = self.weights and digest(Path(self.weights).read_bytes())
+        return {"name": self.name, "size": self.size, "weights": weights, "dtype": str(dtype)}
+
+
+class Backbone(nn.Module):
+    def __init__(self, spec: BackboneSpec, dtype: torch.dtype, pretrained: bool = True) -> None:
+        super().__init__()
+        self.spec = spec
+        self.model: Any = _create(spec, pretrained).eval().requires_grad_(False).to(dtype)
+        patches = getattr(self.model, "patch_embed", None)
+        self.stride: int = patches.patch_size[0] if hasattr(patches, "dynamic_feat_size") else 32
+        config = self.model.pretrained_cfg
+        self.register_buffer("mean", torch.tensor(config["mean"])[:, None, None], persistent=False)
+        self.register_buffer("std", torch.tensor(config["std"])[:, None, None], persistent=False)
+
+    mean: Tensor
+    std: Tensor
+
+    def pixels(self, image: Image.Image, shape: tuple[int, int] | None = None) -> Tensor:
+        """(1, 3, height, width) as the model expects, at `shape` or in whole cells of its grid."""
+        if shape is None:
+            cells, aspect = self.spec.size / self.stride, math.sqrt(image.width / image.height)
+            aspect = min(max(aspect, 2 / cells), cells / 2)
+            shape = (round(cells * aspect) * self.stride, round(cells / aspect) * self.stride)
+        scaled = image.resize(shape, Image.Resampling.BICUBIC, reducing_gap=3.0)
+        values = torch.frombuffer(bytearray(scaled.tobytes()), dtype=torch.uint8)
+        values = values.to(self.mean.device).view(shape[1], shape[0], 3).permute(2, 0, 1)
+        return ((values / 255 - self.mean) / self.std).to(next(self.model.parameters()).dtype)[None]
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        """The last feature map of one image, as (height, width, channels)."""
+        features = self.model.forward_features(pixels)[0]
+        if features.ndim == 2:
+            grid = (pixels.shape[2] // self.stride, pixels.shape[3] // self.stride)
+            return features[len(features) - math.prod(grid) :].unflatten(0, grid)
+        channels_last = getattr(self.model, "output_fmt", "NCHW") == "NHWC"
+        return features if channels_last else features.permute(1, 2, 0)
+
+
+class TokenBackbone(Backbone):
+    """A ViT with a class token, and the views of an image that proposals and detection use."""
+
+    def __init__(self, spec: BackboneSpec, dtype: torch.dtype, pretrained: bool = True) -> None:
+        super().__init__(spec, dtype, pretrained)
+        if getattr(self.model, "cls_token", None) is None or not hasattr(self.model, "blocks"):
+            raise WslError(
+                f"backbone.name={spec.name} is not a ViT with a class token, which the proposals "
+                "and the detector need. Region features take any model, as features.backbone.name."
+            )
+        blocks = self.model.blocks
+        # torch's fused attention is slower than plain products in bfloat16 on a CPU.
+        plain = dtype == torch.bfloat16 and not torch.cuda.is_available()
+        for block in blocks if plain else blocks[-1:]:
+            block.attn.fused_attn = False
+        blocks[-1].attn.attn_drop.register_forward_hook(_capture("attention"))
+        blocks[max(0, len(blocks) * 3 // 4 - 1)].register_forward_hook(_capture("early"))
+
+    def describe(self, image: Image.Image) -> Record:
+        """`tokens` and `early` are (height, width, channels), from the last block and from three
+        quarters of the depth. `attention` is the class token's, (height, width), with mean 1."""
+        tokens = self(self.pixels(image))
+        height, width, _ = tokens.shape
+        early = self.model.norm(_captured.early[0, -height * width :])
+        attention = _captured.attention[0, :, 0, -height * width :].float().mean(0) + 1e-12
+        return {
+            "tokens": tokens.half(),
+            "early": early.view_as(tokens).half(),
+            "attention": (attention / attention.mean()).view(height, width),
+        }
+
+
+class Tokens(Extractor):
+    """Stores `TokenBackbone.describe`."""
+
+    kind = "tokens"
+
+    def __init__(self, spec: BackboneSpec, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.spec, self.dtype = spec, dtype
+
+    def settings(self) -> dict[str, Any]:
+        return {"revision": 1, **self.spec.settings(self.dtype)}
+
+    def prepare(self) -> None:
+        self.backbone = TokenBackbone(self.spec, self.dtype)
+
+    def forward(self, sample: Sample) -> Record:
+        return self.backbone.describe(sample.image())
+
+
+def _capture(name: str) -> Any:
+    """A hook that keeps a module's output for the calling thread alone."""
+    return lambda module, inputs, output: setattr(_captured, name, output)
+
+
+def _create(spec: BackboneSpec, pretrained: bool) -> Any:
+    import timm
+
+    if ":" not in spec.name and not timm.is_model(spec.name):
+        raise WslError(f'timm has no model "{spec.name}". timm.list_pretrained() lists them.')
+    options: dict[str, Any] = {"pretrained": pretrained, "num_classes": 0}
+    if spec.weights is not None and pretrained:
+        options["pretrained_cfg_overlay"] = {"file": spec.weights}
+    try:
+        try:
+            return timm.create_model(spec.name, dynamic_img_size=True, **options)
+        except TypeError:  # only ViTs have the option, and CNNs take any size without it
+            return timm.create_model(spec.name, **options)
+    except (OSError, RuntimeError) as error:
+        raise WslError(
+            f"The weights of {spec.name} could not be loaded: {error}\n"
+            "They come from huggingface.co. Without it, give a local file as backbone.weights=..."
+        ) from error

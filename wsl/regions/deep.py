@@ -1,0 +1,101 @@
+"""Region features from a neural network. A record's `features` is (regions, dimensions)."""
+
+from typing import Any
+
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.nn.functional import linear
+from torchvision.ops import roi_align
+
+from wsl.core.errors import WslError, check_choice
+from wsl.data.store import Record
+from wsl.regions.backbone import Backbone, BackboneSpec
+from wsl.regions.extractor import Extractor, Sample
+from wsl.regions.pooling import box_means
+
+
+class NetworkFeatures(Extractor):
+    needs: tuple[str, ...] = ("proposals",)
+
+    def __init__(self, spec: BackboneSpec, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.spec, self.dtype = spec, dtype
+
+    def settings(self) -> dict[str, Any]:
+        return {"revision": 1, **self.spec.settings(self.dtype)}
+
+    def prepare(self) -> None:
+        self.backbone = Backbone(self.spec, self.dtype)
+
+
+class PooledFeatures(NetworkFeatures):
+    """The mean of any timm model's last feature map over each region."""
+
+    kind = "pooled"
+
+    def forward(self, sample: Sample) -> Record:
+        means = box_means(self.grid(sample), sample.read("proposals", "boxes"))
+        return {"features": means.half()}
+
+    def grid(self, sample: Sample) -> Tensor:
+        return self.backbone(self.backbone.pixels(sample.image()))
+
+
+class PooledTokens(PooledFeatures):
+    """The same, from the tokens that the proposals already needed."""
+
+    needs = ("proposals", "tokens")
+
+    def prepare(self) -> None:
+        """No weights are needed."""
+
+    def grid(self, sample: Sample) -> Tensor:
+        return sample.read("tokens", "tokens")
+
+
+class Fc7(NetworkFeatures):
+    """VGG's fc7. `shared` pools every region from one feature map, as Fast R-CNN does. `crop`
+    warps each region, with a margin of context, and runs the whole network on it, as R-CNN does."""
+
+    kind = "fc7"
+    WARPED, MARGIN = 224, 16
+
+    def __init__(self, spec: BackboneSpec, dtype: torch.dtype, pooling: str = "shared") -> None:
+        super().__init__(spec, dtype)
+        check_choice("features.pooling", pooling, ("shared", "crop"))
+        if not spec.name.startswith("vgg"):
+            raise WslError(f"{spec.name} has no fc7 layer. Use a VGG, or features=timm.")
+        self.pooling = pooling
+
+    def settings(self) -> dict[str, Any]:
+        return {**super().settings(), "pooling": self.pooling}
+
+    def prepare(self) -> None:
+        super().prepare()
+        self.backbone.model.features.to(memory_format=torch.channels_last)
+
+    def forward(self, sample: Sample) -> Record:
+        image, boxes = sample.image(), sample.read("proposals", "boxes")
+        pool5 = (
+            self._shared(image, boxes) if self.pooling == "shared" else self._crops(image, boxes)
+        )
+        values, head = pool5.flatten(1).to(self.dtype), self.backbone.model.pre_logits
+        for layer in (head.fc1, head.fc2):  # timm holds fc6 and fc7 as convolutions
+            values = linear(values, layer.weight.flatten(1), layer.bias).relu_()
+        return {"features": values.half()}
+
+    def _shared(self, image: Image.Image, boxes: Tensor) -> Tensor:
+        conv5 = self.backbone.model.features[:-1](self.backbone.pixels(image)).float()
+        scaled = boxes * boxes.new_tensor([conv5.shape[3], conv5.shape[2]] * 2)
+        return roi_align(conv5.contiguous(), [scaled], 7, sampling_ratio=2, aligned=True)
+
+    def _crops(self, image: Image.Image, boxes: Tensor) -> Tensor:
+        margin = (boxes[:, 2:] - boxes[:, :2]) * self.MARGIN / (self.WARPED - 2 * self.MARGIN)
+        padded = (boxes + torch.cat([-margin, margin], dim=1)).clamp(0, 1).cpu()
+        padded *= torch.tensor(image.size * 2)
+        corners = torch.cat([padded[:, :2].floor(), padded[:, 2:].ceil()], dim=1).int().tolist()
+        crops = (
+            self.backbone.pixels(image.crop(box), (self.WARPED, self.WARPED)) for box in corners
+        )
+        return torch.cat([self.backbone.model.features(crop) for crop in crops])

@@ -1,0 +1,26 @@
+"""Averages of a feature grid over boxes."""
+
+import torch
+from torch import Tensor
+
+
+def coverage(start: Tensor, end: Tensor, cells: int) -> Tensor:
+    """How much of each of `cells` equal cells of [0, 1] lies in each interval: (..., cells)."""
+    edges = torch.arange(cells, device=start.device)
+    inside = torch.minimum(end[..., None] * cells, edges + 1) - torch.maximum(
+        start[..., None] * cells, edges
+    )
+    return inside.clamp(min=0)
+
+
+def box_masks(boxes: Tensor, height: int, width: int) -> Tensor:
+    """The share of each cell inside each box, given in fractions: (boxes, height * width)."""
+    rows = coverage(boxes[:, 1], boxes[:, 3], height)
+    columns = coverage(boxes[:, 0], boxes[:, 2], width)
+    return (rows[:, :, None] * columns[:, None, :]).flatten(1)
+
+
+def box_means(grid: Tensor, boxes: Tensor) -> Tensor:
+    """The mean of a (height, width, channels) grid within each box: (boxes, channels)."""
+    masks = box_masks(boxes, *grid.shape[:2])
+    return masks / masks.sum(dim=1, keepdim=True).clamp(min=1e-12) @ grid.flatten(0, 1).float()

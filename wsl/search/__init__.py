@@ -1,0 +1,1 @@
+"""The nearest negative of each region: FAISS, and the pruned exact search."""

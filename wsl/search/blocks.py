@@ -1,0 +1,112 @@
+"""Distance blocks: the smallest distance from each of some regions to some negatives."""
+
+import math
+from abc import ABC, abstractmethod
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from wsl.search.rows import Rows
+
+METRICS = ("l1", "l2", "cosine")
+
+
+class Block(ABC):
+    @abstractmethod
+    def tighten(self, regions: Rows, negatives: Rows, bound: Tensor) -> Tensor:
+        """For each region, the smaller of `bound` and its distance to the nearest negative."""
+
+
+class DenseBlock(Block):
+    """A block that compares every pair, a chunk of each side at a time."""
+
+    chunk_values: int
+
+    def __init__(self, metric: str) -> None:
+        self.metric = metric
+
+    @abstractmethod
+    def nearest(self, regions: Tensor, negatives: Tensor) -> Tensor:
+        """The row of `negatives` that is nearest to each region."""
+
+    def tighten(self, regions: Rows, negatives: Rows, bound: Tensor) -> Tensor:
+        bound = bound.clone()
+        rows = max(256, self.chunk_values // max(regions.matrix.shape[1], 256))
+        # Moving the origin into the data changes no L2 distance, and keeps |x|² - 2xy + |y|²
+        # from cancelling when the features share a large offset.
+        origin = Rows.all_of(negatives.matrix)[:16].load().median(dim=0).values
+        for part, some_regions in regions.chunks(16 * rows):
+            x = self._prepare(some_regions, origin)
+            for _, some_negatives in negatives.chunks(rows):
+                y = self._prepare(some_negatives, origin)
+                found = self._paired(x, y.index_select(0, self.nearest(x, y)))
+                bound[part] = torch.minimum(bound[part], found)
+        return bound
+
+    def _prepare(self, rows: Rows, origin: Tensor) -> Tensor:
+        x = rows.load()
+        if self.metric == "cosine":
+            return normalize(x, dim=1, eps=1e-30, out=x)
+        return x.sub_(origin) if self.metric == "l2" else x
+
+    def _paired(self, x: Tensor, y: Tensor) -> Tensor:
+        """Distances row by row. Unlike a matrix product's, their rounding ignores the batch."""
+        if self.metric == "cosine":
+            return (1 - y.mul_(x).sum(dim=1)).clamp_(min=0)
+        return torch.linalg.vector_norm(y.sub_(x), 1 if self.metric == "l1" else 2, dim=1)
+
+
+class TorchBlock(DenseBlock):
+    """Any metric on any device; L2 and cosine are matrix products."""
+
+    def __init__(self, metric: str, device: torch.device) -> None:
+        super().__init__(metric)
+        self.chunk_values = 2**19 if device.type == "cpu" else 2**23
+        self.pairs = 2**20 if device.type == "cpu" else 2**27
+
+    def nearest(self, regions: Tensor, negatives: Tensor) -> Tensor:
+        parts = regions.split(math.ceil(self.pairs / len(negatives)))
+        if self.metric == "l1":
+            costs = (torch.cdist(x, negatives, p=1) for x in parts)
+        elif self.metric == "l2":
+            squares = torch.linalg.vector_norm(negatives, dim=1).square_()
+            costs = (torch.addmm(squares, x, negatives.T, alpha=-2) for x in parts)
+        else:
+            costs = (-x @ negatives.T for x in parts)
+        return torch.cat([_argmin(cost) for cost in costs])
+
+
+def _argmin(cost: Tensor) -> Tensor:
+    # NumPy's argmin is vectorised, and torch's on the CPU is not.
+    return torch.from_numpy(cost.numpy().argmin(axis=1)) if cost.is_cpu else cost.argmin(dim=1)
+
+
+class FaissBlock(DenseBlock):
+    """FAISS's flat scan, on the GPU when the features are there and FAISS was built for it."""
+
+    chunk_values = 2**22
+
+    def __init__(self, metric: str, device: torch.device) -> None:
+        import faiss
+
+        super().__init__(metric)
+        self.code = {
+            "l1": faiss.METRIC_L1,
+            "l2": faiss.METRIC_L2,
+            "cosine": faiss.METRIC_INNER_PRODUCT,
+        }[metric]
+        on_gpu = device.type == "cuda" and faiss.get_num_gpus() > 0
+        self.gpu = faiss.StandardGpuResources() if on_gpu else None
+
+    def nearest(self, regions: Tensor, negatives: Tensor) -> Tensor:
+        import faiss
+
+        x, y = regions.cpu().numpy(), negatives.cpu().numpy()
+        if self.gpu is None:
+            _, index = faiss.knn(x, y, 1, metric=self.code)
+        else:
+            _, index = faiss.knn_gpu(
+                self.gpu, x, y, 1, metric=self.code, device=regions.get_device()
+            )
+        return torch.from_numpy(index[:, 0]).to(regions.device)

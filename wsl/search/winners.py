@@ -1,0 +1,150 @@
+"""Each bag's region that is farthest from its nearest negative (Siva et al. 2012, Eq. 1 and 2)."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from wsl.core.errors import check_choice
+from wsl.search.blocks import METRICS, Block, FaissBlock, TorchBlock
+from wsl.search.rows import Rows
+
+# Below this many value comparisons, FAISS is done before the L1 kernel has loaded.
+SMALL_SEARCH = 2e9
+# How many regions of a bag may reach the end of the negatives in each sweep; None is all.
+SWEEP_WIDTHS = (1, 2, None)
+
+
+class Search(ABC):
+    """Exact search among rows of `pool`, a (regions, dimensions) matrix."""
+
+    def __init__(self, pool: Tensor, metric: str) -> None:
+        check_choice("metric", metric, METRICS)
+        self.pool, self.metric = pool, metric
+
+    @cached_property
+    def flat(self) -> Block:
+        return FaissBlock(self.metric, self.pool.device)
+
+    def distances(self, regions: Rows, negatives: Tensor) -> Tensor:
+        """Every region's distance to the nearest of the pool's rows `negatives`."""
+        return self.flat.tighten(regions, Rows(self.pool, negatives), self._unbounded(regions))
+
+    def winners(
+        self, regions: Rows, sizes: Tensor, negatives: Tensor, prior: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Each bag's region with the largest distance + prior, and that region's distance.
+
+        The first `sizes[0]` regions are the first bag, and so on. An index counts from the start
+        of its bag. Of regions that tie, the first wins.
+        """
+        bag = torch.repeat_interleave(sizes)
+        prior = torch.zeros(len(regions), device=bag.device) if prior is None else prior
+        distance = self._decide(regions, bag, sizes, negatives, prior.double())
+        best = first_largest(distance + prior.double(), bag, len(sizes))
+        return best - (sizes.cumsum(0) - sizes), distance[best]
+
+    @abstractmethod
+    def _decide(
+        self, regions: Rows, bag: Tensor, sizes: Tensor, negatives: Tensor, prior: Tensor
+    ) -> Tensor:
+        """Distances that are exact for winners, and for other regions low enough to lose."""
+
+    def _unbounded(self, regions: Rows) -> Tensor:
+        return torch.full((len(regions),), torch.inf, device=self.pool.device)
+
+
+class FlatSearch(Search):
+    """Compares every pair, with FAISS."""
+
+    def _decide(
+        self, regions: Rows, bag: Tensor, sizes: Tensor, negatives: Tensor, prior: Tensor
+    ) -> Tensor:
+        return self.distances(regions, negatives)
+
+
+class PrunedSearch(Search):
+    """Finds the same winners from a small share of the pairs.
+
+    The smallest distance that a region has met so far is an upper bound on its true one. So a
+    region is out once its bound falls below the score of a rival that has met every negative.
+    The negatives are shuffled and cut into stages of growing length. In the first sweep over the
+    stages, a shrinking share of each bag goes on, which leaves one proven score, usually the best.
+    Later sweeps advance the regions that could still beat it. All bags move through a stage
+    together, so the negatives are read a few times in all, however little can be pruned.
+    """
+
+    @cached_property
+    def fast(self) -> Block:
+        if self.metric == "l1" and self.pool.is_cpu:
+            from wsl.search.screened import ScreenedL1Block
+
+            return ScreenedL1Block(self.pool)
+        return TorchBlock(self.metric, self.pool.device)
+
+    def _decide(
+        self, regions: Rows, bag: Tensor, sizes: Tensor, negatives: Tensor, prior: Tensor
+    ) -> Tensor:
+        small = len(regions) * self.pool.numel() < SMALL_SEARCH
+        block = self.flat if small and self.metric == "l1" else self.fast
+        stages = _stages(negatives)
+        bound = block.tighten(regions, Rows(self.pool, stages[0]), self._unbounded(regions))
+        reached = torch.ones_like(bag)
+        position = torch.arange(len(bag), device=bag.device)
+        for width in SWEEP_WIDTHS:
+            proven = torch.where(reached == len(stages), bound + prior, -torch.inf)
+            champion = first_largest(proven, bag, len(sizes))[bag]
+            to_beat, seen = proven[champion], len(stages[0])
+            for number, stage in enumerate(stages[1:], start=1):
+                seen += len(stage)
+                score = bound + prior
+                alive = (score > to_beat) | ((score == to_beat) & (position < champion))
+                going = (alive & (reached == number)).nonzero()[:, 0]
+                if width is not None:
+                    quota = (sizes * (2 * len(stages[0]) / seen)).ceil().clamp(min=width)
+                    going = going[_rank_in_bag(score[going], bag[going]) < quota[bag[going]]]
+                if len(going):
+                    bound[going] = block.tighten(
+                        regions[going], Rows(self.pool, stage), bound[going]
+                    )
+                    reached[going] += 1
+        return bound
+
+
+SEARCHES: dict[str, type[Search]] = {"pruned": PrunedSearch, "faiss": FlatSearch}
+
+
+def make_search(name: str, pool: Tensor, metric: str) -> Search:
+    check_choice("search", name, SEARCHES)
+    return SEARCHES[name](pool, metric)
+
+
+def first_largest(score: Tensor, bag: Tensor, bags: int) -> Tensor:
+    """The position in `score` of each bag's first largest value."""
+    largest = score.new_full((bags,), -torch.inf).scatter_reduce(0, bag, score, "amax")
+    position = (score == largest[bag]).nonzero()[:, 0]
+    return bag.new_full((bags,), len(bag)).scatter_reduce(0, bag[position], position, "amin")
+
+
+def _stages(negatives: Tensor) -> list[Tensor]:
+    """Shuffle, and cut into stages that double in length up to an eighth of the whole.
+
+    The shuffle changes how soon regions drop out, never who wins. A stage is read in memory order.
+    """
+    total = len(negatives)
+    order = torch.randperm(total, generator=torch.Generator().manual_seed(0))
+    ends = [max(32, total // 2048)]
+    while ends[-1] < total:
+        ends.append(ends[-1] + min(ends[-1], max(total // 8, 1024)))
+    shuffled = negatives[order.to(negatives.device)]
+    return [stage.sort().values for stage in shuffled.tensor_split(ends[:-1])]
+
+
+def _rank_in_bag(score: Tensor, bag: Tensor) -> Tensor:
+    """0 for each bag's highest score, 1 for its next, and so on. `bag` is sorted."""
+    order = score.argsort(descending=True, stable=True)
+    order = order[bag[order].argsort(stable=True)]
+    rank = torch.empty_like(bag)
+    rank[order] = torch.arange(len(bag), device=bag.device) - torch.searchsorted(bag, bag)
+    return rank
