@@ -48,7 +48,7 @@ def random_backbone(tmp_path_factory):
 def tiny(random_backbone):
     """Overrides for a run that takes a second."""
     spec = random_backbone()
-    backbone = [f"backbone.{key}={value}" for key, value in vars(spec).items()]
+    backbone = [f"backbone.{key}={getattr(spec, key)}" for key in ("name", "size", "weights")]
     return [*backbone, "precision=fp32"]
 
 

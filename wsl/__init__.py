@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from wsl.core.errors import WslError
+    from wsl.models.model import load
     from wsl.search.mine import mine
 
 __version__ = "0.1.0"
-__all__ = ["WslError", "mine"]
+__all__ = ["WslError", "load", "mine"]
 
 # Imported on first use, so that `--help` does not wait for torch.
-_HOMES = {"WslError": "wsl.core.errors", "mine": "wsl.search.mine"}
+_HOMES = {"WslError": "wsl.core.errors", "load": "wsl.models.model", "mine": "wsl.search.mine"}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,6 +1,7 @@
 # @package _global_
 # Siva et al. 2012, as published.
 defaults:
+  - /proposals: segments
   - /features: words
   - _self_
 

@@ -2,6 +2,7 @@ import math
 
 import numpy as np
 import pytest
+import timm
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -16,7 +17,7 @@ from wsl.data.folder import read_folder
 from wsl.data.images import open_photo
 from wsl.data.source import assemble
 from wsl.data.store import Store
-from wsl.regions.backbone import Backbone, BackboneSpec, TokenBackbone
+from wsl.regions.backbone import Backbone, BackboneSpec, SavedWeights, TokenBackbone
 from wsl.regions.deep import Fc7, PooledFeatures
 from wsl.regions.extractor import Sample
 from wsl.regions.merge_tree import ward_tree
@@ -123,9 +124,10 @@ def test_any_timm_model_pools_its_own_features(sample, random_backbone, name):
 
 def test_fc7_of_the_whole_image_is_the_networks(sample):
     image = sample(boxes=BOXES[:1])
-    fc7 = Fc7(BackboneSpec("vgg11", 224), torch.float32, "crop")
     torch.manual_seed(0)
-    fc7.backbone = Backbone(fc7.spec, fc7.dtype, pretrained=False)
+    weights = SavedWeights(timm.create_model("vgg11", num_classes=0).state_dict(), "random")
+    fc7 = Fc7(BackboneSpec("vgg11", 224, saved=weights), torch.float32, "crop")
+    fc7.prepare()
     expected = fc7.backbone.model(fc7.backbone.pixels(open_photo(image.photo)))
     torch.testing.assert_close(fc7(image)["features"].float(), expected, rtol=2e-3, atol=1e-4)
     fc7.pooling = "shared"

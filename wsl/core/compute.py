@@ -1,6 +1,6 @@
 """Where work runs: the device, its precision, and the CPU's threads."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
@@ -9,7 +9,7 @@ import torch
 
 from wsl.core.errors import WslError, check_choice
 
-Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
+Mapper = Callable[..., Iterator[Any]]
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -51,3 +51,8 @@ def across_cores() -> Iterator[Mapper]:
     finally:
         pool.shutdown(cancel_futures=True)
         torch.set_num_threads(threads)
+
+
+def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
+    """Mixed precision if `dtype` is bfloat16. Each thread must enter it for itself."""
+    return torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16)

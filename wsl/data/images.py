@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
+from torch import Tensor
 
 from wsl.core.collection import Photo
 from wsl.core.compute import across_cores
@@ -16,6 +17,7 @@ from wsl.core.progress import progress
 
 log = logging.getLogger(__name__)
 
+AnyImage = str | Path | Image.Image | np.ndarray | Tensor
 UNREADABLE = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
 
 
@@ -35,6 +37,40 @@ def open_image(path: Path | str) -> Image.Image:
             return upright_rgb(image)
     except UNREADABLE as error:
         raise WslError(f"{path}: cannot be read as an image ({error}).") from error
+
+
+def is_one_image(value: object) -> bool:
+    if isinstance(value, Tensor | np.ndarray):
+        return value.ndim < 4
+    return isinstance(value, str | Path | Image.Image)
+
+
+def as_image(value: AnyImage) -> Image.Image:
+    """Arrays and tensors may have their channels first or last, and hold bytes or [0, 1]."""
+    if isinstance(value, str | Path):
+        return open_image(value)
+    if isinstance(value, Image.Image):
+        return upright_rgb(value)
+    if not isinstance(value, Tensor | np.ndarray):
+        raise WslError(f"An image is a path, a PIL image, an array or a tensor, not {type(value)}.")
+    pixels = value
+    if isinstance(pixels, Tensor):
+        pixels = (pixels.float() if pixels.is_floating_point() else pixels).numpy(force=True)
+    pixels = np.atleast_3d(pixels)
+    first, last = (pixels.shape[axis] in (1, 3, 4) and value.ndim == 3 for axis in (0, -1))
+    if first and (isinstance(value, Tensor) or not last):
+        pixels = pixels.transpose(1, 2, 0)
+    if value.ndim not in (2, 3) or pixels.shape[2] not in (1, 3, 4) or not pixels.size:
+        raise WslError(f"An image needs 1, 3 or 4 channels. This one is {tuple(value.shape)}.")
+    white = {"f": 1, "b": 1}.get(pixels.dtype.kind, 65535 if pixels.dtype == np.uint16 else 255)
+    if not -0.01 * white <= pixels.min() <= pixels.max() <= 1.01 * white:
+        raise WslError(
+            f"An image of {pixels.dtype} must lie in [0, {white}], and this one spans "
+            f"[{pixels.min():g}, {pixels.max():g}]. Do not normalise it: the model does."
+        )
+    if pixels.dtype != np.uint8:
+        pixels = (pixels.astype(np.float32) * (255 / white)).round().clip(0, 255).astype(np.uint8)
+    return upright_rgb(Image.fromarray(pixels[:, :, 0] if pixels.shape[2] == 1 else pixels))
 
 
 def open_photo(photo: Photo) -> Image.Image:

@@ -29,7 +29,7 @@ class RegionEncoder(LightningModule):
         if not len(record.get("boxes", [None])):
             raise WslError(f"{photo.path}: the proposer found no region in it.")
         for name, values in record.items():
-            if not all(extreme.isfinite() for extreme in values.aminmax()):
+            if values.numel() and not all(extreme.isfinite() for extreme in values.aminmax()):
                 raise WslError(
                     f"{photo.path}: its {name} are not finite (NaN or infinity). "
                     "Check the backbone's weights, or try precision=fp32."

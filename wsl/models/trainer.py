@@ -17,6 +17,8 @@ for _advice in (
     "LeafSpec",
     "predict returned None",
     "eval mode",
+    "exists and is not empty",
+    "The dirpath has changed",
 ):
     warnings.filterwarnings("ignore", f".*{_advice}.*")
 

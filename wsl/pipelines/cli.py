@@ -21,6 +21,10 @@ def evaluate() -> None:
     _launch("eval", "wsl.pipelines.evaluate.evaluate")
 
 
+def predict() -> None:
+    _launch("predict", "wsl.pipelines.predict.predict")
+
+
 def _launch(config: str, job: str) -> None:
     def task(cfg: DictConfig) -> None:
         try:

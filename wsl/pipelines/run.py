@@ -46,6 +46,11 @@ class Run:
                 "Choose another out=..., or replace it with overwrite=true."
             )
 
+    def protect(self, source: Path) -> None:
+        """Refuse to replace a file that this command reads, even with `overwrite=true`."""
+        if source.name in RESULTS and source.resolve().parent == self.folder.resolve():
+            raise WslError(f"{source} is an input, and would be replaced. Choose another out=...")
+
     @contextmanager
     def started(self) -> Iterator[None]:
         """Log to the folder, and end by writing `metrics.json`. Enter once the input is checked."""
@@ -67,7 +72,8 @@ class Run:
     def stage(self, name: str) -> Iterator[None]:
         start = time.perf_counter()
         yield
-        self.metrics[f"seconds/{name}"] = round(time.perf_counter() - start, 3)
+        before = self.metrics.get(f"seconds/{name}", 0)
+        self.metrics[f"seconds/{name}"] = round(before + time.perf_counter() - start, 3)
 
     def write(self, name: str, content: bytes | str) -> None:
         write_whole(self.folder / name, content)

@@ -15,6 +15,7 @@ from wsl.core.compute import choose_device, choose_dtype
 from wsl.data.source import Source, assemble
 from wsl.data.store import Store
 from wsl.evaluation.metrics import score_boxes
+from wsl.mining.examples import Found
 from wsl.models.encoder import encode
 from wsl.outputs.summary import describe_data, metrics_table
 from wsl.pipelines.run import Run
@@ -39,6 +40,13 @@ def read_source(run: Run) -> Source:
 
 def announce(source: Source, device: torch.device) -> None:
     log.info("%s. Device: %s.", describe_data(source.collection, len(source.skipped)), device)
+
+
+def in_pixels(found: Sequence[Found], photos: Sequence[Photo]) -> Detections:
+    pairs = enumerate(zip(found, photos, strict=True))
+    return Detections.join(
+        [Detections.in_image(i, f.label, f.box * photo.extent, f.score) for i, (f, photo) in pairs]
+    )
 
 
 def record_scores(run: Run, found: Detections, source: Source) -> None:

@@ -19,32 +19,46 @@ _captured = threading.local()
 
 
 @dataclass(frozen=True)
+class SavedWeights:
+    """`key` names them in the feature store: a digest, or None for the hub's, unchanged."""
+
+    state: dict[str, Tensor]
+    key: str | None
+
+
+@dataclass(frozen=True)
 class BackboneSpec:
     """A timm model, and the size at which it sees images.
 
     Images keep their shape, and are scaled to an area of about `size` x `size` pixels.
-    `weights` is a local file to use instead of the hub's.
+    `weights` is a local file to use instead of the hub's, and `saved` are those of a trained model.
     """
 
     name: str
     size: int
     weights: str | None = None
+    saved: SavedWeights | None = None
 
     def __post_init__(self) -> None:
         check_range("size", self.size, 64, 1280)
         if self.weights is not None and not Path(self.weights).is_file():
             raise WslError(f"{self.weights}: no such file. It should hold {self.name}'s weights.")
 
+    @property
+    def key(self) -> str | None:
+        if self.saved is not None:
+            return self.saved.key
+        return self.weights and digest(Path(self.weights).read_bytes())
+
     def settings(self, dtype: torch.dtype) -> dict[str, Any]:
-        weights = self.weights and digest(Path(self.weights).read_bytes())
-        return {"name": self.name, "size": self.size, "weights": weights, "dtype": str(dtype)}
+        return {"name": self.name, "size": self.size, "weights": self.key, "dtype": str(dtype)}
 
 
 class Backbone(nn.Module):
-    def __init__(self, spec: BackboneSpec, dtype: torch.dtype, pretrained: bool = True) -> None:
+    def __init__(self, spec: BackboneSpec, dtype: torch.dtype) -> None:
         super().__init__()
         self.spec = spec
-        self.model: Any = _create(spec, pretrained).eval().requires_grad_(False).to(dtype)
+        self.model: Any = _create(spec).eval().requires_grad_(False).to(dtype)
         patches = getattr(self.model, "patch_embed", None)
         self.stride: int = patches.patch_size[0] if hasattr(patches, "dynamic_feat_size") else 32
         config = self.model.pretrained_cfg
@@ -67,19 +81,24 @@ class Backbone(nn.Module):
 
     def forward(self, pixels: Tensor) -> Tensor:
         """The last feature map of one image, as (height, width, channels)."""
+        return self.prefix_and_grid(pixels)[1]
+
+    def prefix_and_grid(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        """A ViT's tokens that belong to no place (a CNN has none), and the feature map."""
         features = self.model.forward_features(pixels)[0]
         if features.ndim == 2:
             grid = (pixels.shape[2] // self.stride, pixels.shape[3] // self.stride)
-            return features[len(features) - math.prod(grid) :].unflatten(0, grid)
+            places = math.prod(grid)
+            return features[:-places], features[-places:].unflatten(0, grid)
         channels_last = getattr(self.model, "output_fmt", "NCHW") == "NHWC"
-        return features if channels_last else features.permute(1, 2, 0)
+        return features.new_zeros(0), features if channels_last else features.permute(1, 2, 0)
 
 
 class TokenBackbone(Backbone):
     """A ViT with a class token, and the views of an image that proposals and detection use."""
 
-    def __init__(self, spec: BackboneSpec, dtype: torch.dtype, pretrained: bool = True) -> None:
-        super().__init__(spec, dtype, pretrained)
+    def __init__(self, spec: BackboneSpec, dtype: torch.dtype) -> None:
+        super().__init__(spec, dtype)
         if getattr(self.model, "cls_token", None) is None or not hasattr(self.model, "blocks"):
             raise WslError(
                 f"backbone.name={spec.name} is not a ViT with a class token, which the proposals "
@@ -126,26 +145,58 @@ class Tokens(Extractor):
         return self.backbone.describe(sample.image())
 
 
+class FrozenPart(Tokens):
+    """Stores what a detector trains on: the input of the backbone's last `unfrozen` blocks.
+
+    `tokens` is the grid, and `prefix` holds the class and register tokens, which those blocks need.
+    """
+
+    kind = "frozen"
+
+    def __init__(self, spec: BackboneSpec, dtype: torch.dtype, unfrozen: int) -> None:
+        super().__init__(spec, dtype)
+        self.unfrozen = unfrozen
+
+    def settings(self) -> dict[str, Any]:
+        return {**super().settings(), "unfrozen": self.unfrozen}
+
+    def prepare(self) -> None:
+        self.backbone = TokenBackbone(self.spec, self.dtype)
+        if self.unfrozen:
+            model = self.backbone.model
+            model.blocks, model.norm = model.blocks[: -self.unfrozen], nn.Identity()
+
+    def forward(self, sample: Sample) -> Record:
+        return self.describe(sample.image())
+
+    def describe(self, image: Image.Image) -> Record:
+        prefix, grid = self.backbone.prefix_and_grid(self.backbone.pixels(image))
+        return {"tokens": grid.half(), "prefix": prefix.half()}
+
+
 def _capture(name: str) -> Any:
     """A hook that keeps a module's output for the calling thread alone."""
     return lambda module, inputs, output: setattr(_captured, name, output)
 
 
-def _create(spec: BackboneSpec, pretrained: bool) -> Any:
+def _create(spec: BackboneSpec) -> Any:
     import timm
 
     if ":" not in spec.name and not timm.is_model(spec.name):
         raise WslError(f'timm has no model "{spec.name}". timm.list_pretrained() lists them.')
-    options: dict[str, Any] = {"pretrained": pretrained, "num_classes": 0}
-    if spec.weights is not None and pretrained:
+    options: dict[str, Any] = {"pretrained": spec.saved is None, "num_classes": 0}
+    if spec.weights is not None:
         options["pretrained_cfg_overlay"] = {"file": spec.weights}
     try:
         try:
-            return timm.create_model(spec.name, dynamic_img_size=True, **options)
+            model = timm.create_model(spec.name, dynamic_img_size=True, **options)
         except TypeError:  # only ViTs have the option, and CNNs take any size without it
-            return timm.create_model(spec.name, **options)
+            model = timm.create_model(spec.name, **options)
     except (OSError, RuntimeError) as error:
         raise WslError(
             f"The weights of {spec.name} could not be loaded: {error}\n"
             "They come from huggingface.co. Without it, give a local file as backbone.weights=..."
         ) from error
+    if spec.saved is not None:
+        model.load_state_dict(spec.saved.state)
+    return model

@@ -1,0 +1,21 @@
+# @package _global_
+# Heat maps from negative mining, then rounds of collages, detector training and relabelling.
+pipeline: wsl.pipelines.tags.Tags
+init: null  # a finished run to fine-tune; its backbone replaces `backbone`
+
+heat:
+  cues: [negative, saliency]  # what weighs the tokens in the first guess
+  rounds: 6  # of the linear probe
+
+collages:  # new ones in each round of the detector
+  share: 0.12  # of the number of photos, within these limits
+  least: 40
+  most: 2000
+
+detector:
+  rounds: 2  # with 0, the heat maps' blobs are the result, and there is no model
+  epochs: 2  # in each round
+  least_steps: 150  # in each round; a small data set is repeated to reach it
+  batch_size: 16
+  learning_rate: 0.002
+  unfreeze: 0  # how many of the backbone's last blocks are trained too

@@ -1,0 +1,8 @@
+defaults:
+  - common
+  - data: folder
+  - _self_
+  - override hydra/job_logging: stdout
+
+run: null  # a run's folder
+threshold: 0.5  # the lowest score to keep

@@ -1,0 +1,75 @@
+"""What the detector learns from: an image with its heat maps and pseudo-boxes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy import ndimage
+from torch import Tensor
+from torch.nn.functional import interpolate
+
+from wsl.core.collection import PRESENT
+from wsl.data.store import Store
+
+OUTLINE = 0.62  # the heat at an object's edge
+HALO = 0.3  # tokens by which heat spills past that edge
+
+
+@dataclass(frozen=True)
+class Found:
+    """Boxes in one image, in fractions of it, best first within each class."""
+
+    label: Tensor
+    box: Tensor
+    score: Tensor
+
+    def __getitem__(self, rows: Tensor) -> "Found":
+        return Found(self.label[rows], self.box[rows], self.score[rows])
+
+    def relative_score(self) -> Tensor:
+        """Each score as a share of the best of its class."""
+        best = self.score.new_zeros(int(self.label.max()) + 1 if len(self.label) else 0)
+        best = best.scatter_reduce(0, self.label, self.score, "amax")
+        return (self.score + 1e-30) / (best[self.label] + 1e-30)
+
+
+@dataclass(frozen=True)
+class Example:
+    """`labels` is PRESENT, ABSENT or UNKNOWN for each class, and `heat` has a map for each one
+    that is present. The tokens are in `store`. `pasted` marks a collage, whose boxes are exact."""
+
+    store: Store
+    digest: str
+    labels: Tensor
+    heat: Tensor
+    found: Found
+    pasted: bool = False
+
+    @property
+    def tags(self) -> Tensor:
+        return (self.labels == PRESENT).nonzero()[:, 0]
+
+    def heat_of(self, label: Tensor) -> Tensor:
+        return self.heat[torch.searchsorted(self.tags, label)].float()
+
+
+def blobs(heat: Tensor, tags: Tensor) -> Found:
+    """Box each connected hot area that has at least 15% of the heat of its map's largest.
+
+    A blob's score is the root of its share of the map's heat.
+    """
+    _, height, width = heat.shape
+    labels, boxes, scores = [], [], []
+    for label, coarse in zip(tags.tolist(), heat.float(), strict=True):
+        fine = interpolate(coarse[None, None], scale_factor=2, mode="bilinear")[0, 0].numpy()
+        parts, _ = ndimage.label(fine >= min(OUTLINE, 0.9 * fine.max()), np.ones((3, 3)))
+        mass, places = np.bincount(parts.ravel(), fine.ravel())[1:], ndimage.find_objects(parts)
+        for part in np.argsort(-mass, kind="stable")[: (mass >= 0.15 * mass.max()).sum()]:
+            rows, columns = places[part]
+            labels.append(label)
+            boxes.append([columns.start, rows.start, columns.stop, rows.stop])
+            scores.append((mass[part] / mass.sum()) ** 0.5)
+    box, grid = torch.tensor(boxes).view(-1, 4) / 2, torch.tensor([width, height] * 2)
+    trim = ((box[:, 2:] - box[:, :2]) / 4).clamp(max=HALO)
+    box = box + torch.cat([trim, -trim], dim=1) * ((box > 0) & (box < grid))
+    return Found(torch.tensor(labels, dtype=torch.long), box / grid, torch.tensor(scores).float())

@@ -1,0 +1,145 @@
+"""The detector's mathematics: every token scores the classes, and votes for its object's box."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+from torch.nn.utils.rnn import pad_sequence
+
+HIDDEN = 256
+AFFINITIES, AFFINITY_SIZE, EDGES = 4, 16, 4
+MAPS = AFFINITIES + 2 + EDGES + 1  # also raw similarity, the class's score, and "inside the image"
+WINDOW, CONTEXT = 10, 1.8  # a box is refined from 10 x 10 samples over 1.8 times its size
+
+
+@dataclass(frozen=True)
+class Scene:
+    """A batch of images. Tokens are (images, cells, ...), row by row and padded at the end."""
+
+    tokens: Tensor
+    logits: Tensor
+    keys: Tensor
+    height: Tensor
+    width: Tensor
+
+    @property
+    def extent(self) -> Tensor:
+        """Multiplies (images, queries, 4) boxes from fractions into cells."""
+        return torch.stack([self.width, self.height] * 2, dim=1)[:, None].float()
+
+
+class VotingHead(nn.Module):
+    """A token guesses a box from its own features. Twice, it then looks at a window around the
+    guess, in maps of what resembles it, and moves the box and rates it. Only `classify` knows
+    the classes, so what is learnt about boxes carries over to new ones.
+
+    A vote is cast in one of two views: as the photos' pseudo-boxes would have it, or as the
+    collages' exact boxes would. Without that input, the head learns to tell photos from collages,
+    and repeats the pseudo-boxes' faults on every photo.
+    """
+
+    mean: Tensor
+    spread: Tensor
+
+    def __init__(self, channels: int, classes: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(channels))
+        self.register_buffer("spread", torch.ones(()))
+        self.classify = nn.Linear(channels, classes)
+        self.key = nn.Linear(channels, AFFINITIES * AFFINITY_SIZE + EDGES)
+        self.embed = nn.Sequential(nn.Dropout(0.1), nn.Linear(channels, 384))
+        self.query = nn.Sequential(nn.GELU(), nn.Linear(384, HIDDEN), nn.GELU())
+        self.photo_view = nn.Parameter(torch.zeros(384 + HIDDEN))
+        self.reach = nn.Linear(HIDDEN, 4)
+        self.affinity = nn.Linear(HIDDEN, AFFINITIES * AFFINITY_SIZE)
+        self.from_query = nn.Linear(HIDDEN, HIDDEN)
+        self.from_window = nn.Linear(MAPS * WINDOW**2, HIDDEN)
+        self.from_shape = nn.Linear(4, HIDDEN)
+        self.reason = nn.Sequential(nn.GELU(), nn.Linear(HIDDEN, HIDDEN), nn.GELU())
+        self.move = nn.Linear(HIDDEN, 5)
+        nn.init.constant_(self.classify.bias, -4)
+        nn.init.constant_(self.reach.bias, 1.5)
+        self.move.weight.data *= 0.1
+
+    def forward(self, grids: Sequence[Tensor]) -> Scene:
+        """Score the tokens of some (height, width, channels) grids."""
+        kind = self.mean.device.type
+        dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else torch.float32
+        flat = [
+            (grid.flatten(0, 1).to(dtype) - self.mean.to(dtype)) / self.spread for grid in grids
+        ]
+        tokens = pad_sequence(flat, batch_first=True)
+        height, width = torch.tensor([grid.shape[:2] for grid in grids], device=tokens.device).T
+        return Scene(tokens, self.classify(tokens).float(), self.key(tokens), height, width)
+
+    def vote(
+        self, scene: Scene, cell: Tensor, label: Tensor, photo_view: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Boxes in cells, (3, images, queries, 4), and the logits of the last two's quality.
+
+        `cell` and `label` are (images, queries), and `photo_view` broadcasts to that.
+        """
+        own = scene.tokens[torch.arange(len(cell), device=cell.device)[:, None], cell]
+        early, late = (8 * photo_view[..., None] * self.photo_view).split([384, HIDDEN], dim=-1)
+        query = self.query(self.embed(own) + early)
+        point = torch.stack([cell % scene.width[:, None], cell // scene.width[:, None]], -1) + 0.5
+        reach = self.reach(query).float().clamp(max=5).exp()
+        boxes, qualities = [torch.cat([point - reach[..., :2], point + reach[..., 2:]], -1)], []
+        maps, hint = self._maps(scene, own, query, label), self.from_query(query) + late
+        for _ in range(2):
+            box = torch.minimum(boxes[-1].detach().clamp(min=0), scene.extent)
+            centre, size = (
+                (box[..., :2] + box[..., 2:]) / 2,
+                (box[..., 2:] - box[..., :2]).clamp(min=1),
+            )
+            if self.training:
+                centre = centre + 0.075 * size * torch.randn_like(size)
+                size = size * (0.15 * torch.randn_like(size)).exp()
+            shape = torch.cat([size.log() - 2, 2 * (point - centre) / size], dim=-1)
+            seen = self.from_window(_windows(maps, centre, size)) + self.from_shape(shape)
+            step = self.move(self.reason(seen + hint)).float()
+            centre = centre + 0.3 * size * step[..., :2]
+            size = size * (0.5 * step[..., 2:4]).clamp(-2, 2).exp()
+            boxes.append(torch.cat([centre - size / 2, centre + size / 2], dim=-1))
+            qualities.append(step[..., 4])
+        return torch.stack(boxes), torch.stack(qualities)
+
+    def _maps(self, scene: Scene, own: Tensor, query: Tensor, label: Tensor) -> Tensor:
+        """What each query sees of its image: (images, queries, MAPS, height, width)."""
+        images, queries = label.shape
+        y = torch.arange(int(scene.height.max()), device=label.device)[:, None]
+        x = torch.arange(int(scene.width.max()), device=label.device)
+        inside = ((y < scene.height[:, None, None]) & (x < scene.width[:, None, None])).flatten(1)
+        cell = (y * scene.width[:, None, None] + x).flatten(1) * inside
+        image = torch.arange(images, device=label.device)[:, None]
+        keys, edges = scene.keys[image, cell].split([AFFINITIES * AFFINITY_SIZE, EDGES], dim=-1)
+        pair = (part.unflatten(-1, (AFFINITIES, -1)) for part in (self.affinity(query), keys))
+        learnt = (torch.einsum("bqad,bnad->bqan", *pair) / AFFINITY_SIZE**0.5).sigmoid()
+        raw = normalize(own, dim=-1) @ scene.tokens.mT / own.shape[-1] ** 0.5
+        heat = scene.logits.detach().mT[image, label].sigmoid().to(raw.dtype)
+        fixed = torch.stack([raw, heat], dim=2).take_along_dim(cell[:, None, None], dim=3)
+        shared = torch.cat([edges, torch.ones_like(edges[..., :1])], dim=-1).mT[:, None]
+        maps = torch.cat([learnt, fixed, shared.expand(-1, queries, -1, -1)], dim=2)
+        return (maps * inside[:, None, None]).unflatten(-1, (len(y), len(x)))
+
+
+def _windows(maps: Tensor, centre: Tensor, size: Tensor) -> Tensor:
+    """Sample each query's maps around its box, with a tent filter that widens with the box."""
+    pitch = size * CONTEXT / WINDOW
+    steps = torch.arange(WINDOW, device=maps.device) - (WINDOW - 1) / 2
+    places, radius = (
+        centre[..., None] + pitch[..., None] * steps,
+        pitch.clamp(min=1)[..., None, None],
+    )
+
+    def tents(axis: int, cells: int) -> Tensor:
+        gap = places[:, :, axis, :, None] - 0.5 - torch.arange(cells, device=maps.device)
+        return ((1 - gap.abs() / radius[:, :, axis]).clamp(min=0) / radius[:, :, axis]).to(
+            maps.dtype
+        )
+
+    height, width = maps.shape[-2:]
+    columns = (maps.flatten(2, 3) @ tents(0, width).mT).unflatten(2, (MAPS, height))
+    return (tents(1, height) @ columns.transpose(2, 3).flatten(3)).flatten(2)

@@ -1,0 +1,50 @@
+"""`predict.py`: a trained model's boxes in images that have no tags."""
+
+import logging
+from dataclasses import replace
+
+import torch
+from omegaconf import DictConfig
+
+from wsl.core.boxes import Detections
+from wsl.core.collection import UNKNOWN
+from wsl.core.errors import WslError, check_range
+from wsl.core.progress import progress
+from wsl.models import model
+from wsl.outputs.coco import coco_json
+from wsl.pipelines.run import Run
+from wsl.pipelines.stages import announce, read_source
+
+log = logging.getLogger(__name__)
+
+BATCH = 32
+
+
+def predict(cfg: DictConfig) -> dict[str, float]:
+    if cfg.run is None:
+        raise WslError("Say which model to use, with run=<a run's folder>.")
+    check_range("threshold", cfg.threshold, 0, 1, whole=False)
+    trained, run = model.load(str(cfg.run), cfg.device, cfg.precision), Run(cfg)
+    run.protect(model.find(str(cfg.run)))
+    source = read_source(run)
+    photos, parts = source.collection.photos, []
+    with run.started():
+        announce(source, trained.device)
+        with run.stage("detection"), progress("Detecting", total=len(photos)) as bar:
+            for start in range(0, len(photos), BATCH):
+                paths = [photo.path for photo in photos[start : start + BATCH]]
+                for image, one in enumerate(trained.predict(paths, cfg.threshold), start):
+                    parts.append(
+                        Detections.in_image(image, one["labels"], one["boxes"], one["scores"])
+                    )
+                bar.update(len(paths))
+        found, count = Detections.join(parts), len(trained.classes)
+        untagged = replace(
+            source.collection,
+            classes=trained.classes,
+            class_ids=list(range(1, count + 1)),
+            labels=torch.tensor(UNKNOWN).expand(len(photos), count),
+        )
+        run.write("detections.json", coco_json(found, untagged))
+        log.info("%d boxes in %d of %d images", len(found), len(found.image.unique()), len(photos))
+    return run.metrics

@@ -1,0 +1,175 @@
+"""`experiment=tags`: heat maps, then rounds of collages, detector training and relabelling."""
+
+import math
+from dataclasses import replace
+
+import torch
+from pytorch_lightning.callbacks import ModelCheckpoint
+from pytorch_lightning.loggers import CSVLogger, TensorBoardLogger
+
+from wsl.core.boxes import Detections
+from wsl.core.collection import Collection
+from wsl.core.compute import across_cores
+from wsl.core.errors import check_choice, check_range
+from wsl.core.files import digest, fingerprint
+from wsl.core.progress import progress
+from wsl.data.datamodule import Batches
+from wsl.mining.collage import Collages
+from wsl.mining.examples import Example, Found, blobs
+from wsl.mining.heat import CUES, HeatMapper
+from wsl.models import model
+from wsl.models.detector import Detector
+from wsl.models.encoder import encode
+from wsl.models.start import TunableBackbone, fresh_head, inherited_head
+from wsl.models.trainer import make_trainer
+from wsl.pipelines.run import Run
+from wsl.pipelines.stages import Experiment, Extraction, in_pixels
+from wsl.regions.backbone import BackboneSpec, FrozenPart
+
+FURTHER_INSTANCE = 0.4  # of the best score of its tag, from which a box counts as another object
+COLLAGE_REPEATS = 3
+RANGES = {
+    "heat": {"rounds": (0, 100)},
+    "collages": {"share": (0.0, 10.0), "least": (0, 100_000), "most": (0, 100_000)},
+    "detector": {
+        "rounds": (0, 20),
+        "epochs": (1, 1000),
+        "least_steps": (0, 1_000_000),
+        "batch_size": (1, 1024),
+        "learning_rate": (0.0, 1.0),
+    },
+}
+
+
+class Tags(Experiment):
+    """The schedule is fixed and the last weights are kept, so no choice needs true boxes."""
+
+    def __init__(self, run: Run, collection: Collection) -> None:
+        super().__init__(run, collection)
+        for section, keys in RANGES.items():
+            for key, (low, high) in keys.items():
+                whole = isinstance(low, int)
+                check_range(f"{section}.{key}", self.config[section][key], low, high, whole)
+        for cue in self.config["heat"]["cues"]:
+            check_choice("heat.cues", cue, CUES)
+        init, unfrozen = self.config["init"], self.config["detector"]["unfreeze"]
+        self.earlier = None if init is None else model.load(str(init), "cpu")
+        if init is not None:
+            run.protect(model.find(str(init)))
+        spec = self.earlier.spec if self.earlier else BackboneSpec(**self.config["backbone"])
+        self.backbone = TunableBackbone(spec, unfrozen)
+        self.extraction = Extraction(run, collection.photos, spec)
+        self.extraction.extractors["frozen"] = FrozenPart(spec, self.extraction.dtype, unfrozen)
+
+    def annotate(self) -> Detections:
+        examples = self._first_guess()
+        found = [example.found for example in examples]
+        if self.config["detector"]["rounds"]:
+            detector, collages = self._new_detector(), []
+            for number in range(self.config["detector"]["rounds"]):
+                collages += self._collages(examples, number)
+                self._fit(detector, examples + collages * COLLAGE_REPEATS, number)
+                examples = self._relabel(detector, examples)
+            trained = self._model(detector, examples)
+            self.run.write(model.FILE, trained.to_bytes())
+            found = [trained.calibrated(example.found) for example in examples]
+        return in_pixels(found, self.collection.photos)
+
+    def _first_guess(self) -> list[Example]:
+        extraction, collection = self.extraction, self.collection
+        tokens = extraction["tokens"]
+        store = tokens if self.backbone.tail is None else extraction["frozen"]
+        with self.run.stage("heat"):
+            mapper = HeatMapper(
+                collection, tokens, extraction.device, extraction.dtype, self.config["seed"]
+            )
+            heats = mapper.maps(**self.config["heat"])
+            return [
+                Example(
+                    store, photo.digest, collection.labels[i], heat, blobs(heat, collection.tags(i))
+                )
+                for i, (photo, heat) in enumerate(zip(collection.photos, heats, strict=True))
+            ]
+
+    def _new_detector(self) -> Detector:
+        classes, photos, seed = self.collection.classes, self.collection.photos, self.config["seed"]
+        torch.manual_seed(seed)
+        if self.earlier is not None:
+            head = inherited_head(self.earlier, classes)
+        else:
+            some = photos[:: 1 + len(photos) // 200]
+            grids = (self.extraction["tokens"].read(p.digest, "tokens")["tokens"] for p in some)
+            head = fresh_head(
+                torch.cat([g.flatten(0, 1)[::5].float() for g in grids]), len(classes)
+            )
+        rate = self.config["detector"]["learning_rate"]
+        return Detector(head, self.backbone.tail, self.extraction.dtype, rate, seed)
+
+    def _collages(self, examples: list[Example], number: int) -> list[Example]:
+        limits, extraction = self.config["collages"], self.extraction
+        count = min(limits["most"], max(limits["least"], round(limits["share"] * len(examples))))
+        if not count:
+            return []
+        with self.run.stage("collages"):
+            frozen, seed = extraction.extractors["frozen"], f"{self.config['seed']} {number}"
+            assert isinstance(frozen, FrozenPart)
+            maker, blanks = (
+                Collages(self.collection.photos, examples, frozen, seed),
+                Collages.blanks(count),
+            )
+            store = encode(maker, blanks, extraction.cache, extraction.device, {})
+            return [Collages.example(store, blank) for blank in blanks]
+
+    def _fit(self, detector: Detector, examples: list[Example], number: int) -> None:
+        """Train for one round, or go on from its checkpoint if that had the same inputs."""
+        settings, folder = self.config["detector"], self.run.folder
+        epochs, size = settings["epochs"], settings["batch_size"]
+        inputs = [
+            (e.store.key, e.digest, e.labels.tolist(), e.found.box.tolist()) for e in examples
+        ]
+        start = [
+            digest(value.cpu().numpy().tobytes()) for value in detector.head.state_dict().values()
+        ]
+        name = f"round{number + 1}-{fingerprint(self.run.settings, inputs, start)[:12]}"
+        checkpoint = folder / "checkpoints" / f"{name}.ckpt"
+        wanted = math.ceil(settings["least_steps"] * size / epochs)
+        items = examples * max(1, wanted // len(examples))
+        items += examples[: max(0, wanted - len(items))]
+        logs = {"save_dir": folder, "name": "logs", "version": f"round{number + 1}"}
+        trainer = make_trainer(
+            self.extraction.device,
+            f"Training, round {number + 1}",
+            epochs * len(items),
+            max_epochs=epochs,
+            gradient_clip_val=2.0,
+            logger=[CSVLogger(**logs), TensorBoardLogger(**logs, default_hp_metric=False)],
+            log_every_n_steps=min(10, math.ceil(len(items) / size)),
+            enable_checkpointing=True,
+            callbacks=[ModelCheckpoint(checkpoint.parent, name, enable_version_counter=False)],
+        )
+        with self.run.stage("detector"):
+            trainer.fit(
+                detector.train(),
+                datamodule=Batches(items, size, self.config["seed"] + number),
+                ckpt_path=checkpoint if checkpoint.exists() else None,
+                weights_only=True,
+            )
+
+    def _relabel(self, detector: Detector, examples: list[Example]) -> list[Example]:
+        detector.to(self.extraction.device).eval()
+
+        def one(example: Example) -> Example:
+            found: Found = detector(example)
+            return replace(example, found=found[found.relative_score() >= FURTHER_INSTANCE])
+
+        with self.run.stage("relabelling"), across_cores() as each:
+            return list(progress("Relabelling", each(one, examples), len(examples)))
+
+    def _model(self, detector: Detector, examples: list[Example]) -> model.Model:
+        """The score 0.5 is put where a box would count as a further instance in a typical photo."""
+        best = torch.cat([e.found.score[e.found.relative_score() == 1] for e in examples])
+        midpoint = max(FURTHER_INSTANCE * best.median().item(), 1e-6)
+        device, dtype = self.extraction.device, self.extraction.dtype
+        return model.Model(
+            self.collection.classes, self.backbone.saved(), detector.head, midpoint, device, dtype
+        )
