@@ -9,7 +9,8 @@ import wsl
 from wsl.search import winners
 from wsl.search.blocks import TorchBlock
 from wsl.search.rows import Rows
-from wsl.search.screened import ScreenedL1Block
+from wsl.search.screened_l1 import ScreenedL1Block
+from wsl.search.screened_l2 import ScreenedL2Block
 
 SCIPY = {"l1": "cityblock", "l2": "euclidean", "cosine": "cosine"}
 KINDS = {
@@ -87,28 +88,34 @@ def test_the_one_region_without_a_twin_among_the_negatives_wins(metric):
 
 def test_pruning_skips_most_pairs(monkeypatch):
     rng = np.random.default_rng(0)
-    pairs, tighten = [], TorchBlock.tighten
+    pairs, tighten = [], ScreenedL1Block.tighten
 
     def counting(self, regions, negatives, bound):
         pairs.append(len(regions) * len(negatives))
         return tighten(self, regions, negatives, bound)
 
-    monkeypatch.setattr(TorchBlock, "tighten", counting)
-    wsl.mine(rng.normal(size=(20, 100, 16)), rng.normal(size=(20_000, 16)), "l2")
-    assert sum(pairs) < 0.05 * 2000 * 20_000
+    monkeypatch.setattr(ScreenedL1Block, "tighten", counting)
+    wsl.mine(rng.normal(size=(20, 100, 16)), rng.normal(size=(20_000, 16)), "l1")
+    assert 0 < sum(pairs) < 0.15 * 2000 * 20_000
 
 
+@pytest.mark.parametrize("metric", SCIPY)
 @pytest.mark.parametrize("kind", KINDS)
-def test_blocks_give_every_distance_over_chosen_rows(kind):
+def test_blocks_give_every_distance_over_chosen_rows(kind, metric):
     rng = np.random.default_rng(1)
-    pool = torch.from_numpy(KINDS[kind](rng, (900, 130))).float()
-    regions, negatives = Rows(pool, torch.arange(300)), Rows(pool, torch.arange(301, 900, 2))
-    exact = nearest(regions.load().numpy(), negatives.load().numpy(), "l1")
-    for block in (ScreenedL1Block(pool), TorchBlock("l1", pool.device)):
-        found = block.tighten(regions, negatives, torch.full((300,), torch.inf))
-        np.testing.assert_allclose(found, exact, rtol=1e-5)
-    flat = winners.FlatSearch(pool, "l1").distances(regions, negatives.index)
-    np.testing.assert_allclose(flat, exact, rtol=1e-5)
+    pool = torch.from_numpy(KINDS[kind](rng, (3000, 130))).float()
+    if kind == "sparse counts":
+        pool[::999] = 0
+    regions, negatives = Rows(pool, torch.arange(600)), Rows(pool, torch.arange(601, 3000, 2))
+    exact = nearest(regions.load().numpy(), negatives.load().numpy(), metric)
+    bound = exact * rng.choice([0.5, 0.999, 1.001, 2], 600)
+    bound[::5] = np.inf
+    screened = ScreenedL1Block(pool) if metric == "l1" else ScreenedL2Block(metric, pool)
+    for block in (screened, TorchBlock(metric, pool.device)):
+        found = block.tighten(regions, negatives, torch.from_numpy(bound).float())
+        np.testing.assert_allclose(found, np.minimum(exact, bound), rtol=1e-5, atol=1e-6)
+    flat = winners.FlatSearch(pool, metric).distances(regions, negatives.index)
+    np.testing.assert_allclose(flat, exact, rtol=1e-5, atol=1e-6)
 
 
 def test_every_form_of_input_gives_the_same_and_is_left_unchanged():

@@ -135,14 +135,17 @@ class Tags(Experiment):
         wanted = math.ceil(settings["least_steps"] * size / epochs)
         items = examples * max(1, wanted // len(examples))
         items += examples[: max(0, wanted - len(items))]
-        logs = {"save_dir": folder, "name": "logs", "version": f"round{number + 1}"}
+        table = CSVLogger(folder / "logs", f"round{number + 1}")  # a new version at each start
+        board = TensorBoardLogger(
+            table.save_dir, table.name, table.version, default_hp_metric=False
+        )
         trainer = make_trainer(
             self.extraction.device,
             f"Training, round {number + 1}",
             epochs * len(items),
             max_epochs=epochs,
             gradient_clip_val=2.0,
-            logger=[CSVLogger(**logs), TensorBoardLogger(**logs, default_hp_metric=False)],
+            logger=[table, board],
             log_every_n_steps=min(10, math.ceil(len(items) / size)),
             enable_checkpointing=True,
             callbacks=[ModelCheckpoint(checkpoint.parent, name, enable_version_counter=False)],

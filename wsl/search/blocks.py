@@ -33,9 +33,7 @@ class DenseBlock(Block):
     def tighten(self, regions: Rows, negatives: Rows, bound: Tensor) -> Tensor:
         bound = bound.clone()
         rows = max(256, self.chunk_values // max(regions.matrix.shape[1], 256))
-        # Moving the origin into the data changes no L2 distance, and keeps |x|² - 2xy + |y|²
-        # from cancelling when the features share a large offset.
-        origin = Rows.all_of(negatives.matrix)[:16].load().median(dim=0).values
+        origin = self._origin(negatives.matrix)
         for part, some_regions in regions.chunks(16 * rows):
             x = self._prepare(some_regions, origin)
             for _, some_negatives in negatives.chunks(rows):
@@ -43,6 +41,12 @@ class DenseBlock(Block):
                 found = self._paired(x, y.index_select(0, self.nearest(x, y)))
                 bound[part] = torch.minimum(bound[part], found)
         return bound
+
+    @staticmethod
+    def _origin(pool: Tensor) -> Tensor:
+        """Moving the origin into the data changes no L2 distance, and keeps |x|² - 2xy + |y|²
+        from cancelling when the features share a large offset."""
+        return pool[:: 1 + len(pool) // 16].float().median(dim=0).values
 
     def _prepare(self, rows: Rows, origin: Tensor) -> Tensor:
         x = rows.load()

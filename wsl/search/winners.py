@@ -9,11 +9,12 @@ from torch import Tensor
 from wsl.core.errors import check_choice
 from wsl.search.blocks import METRICS, Block, FaissBlock, TorchBlock
 from wsl.search.rows import Rows
+from wsl.search.screened_l2 import ScreenedL2Block, has_fast_bytes
 
-# Below this many value comparisons, FAISS is done before the L1 kernel has loaded.
+# Below this many value comparisons, encoding the pool and loading a kernel do not pay.
 SMALL_SEARCH = 2e9
 # How many regions of a bag may reach the end of the negatives in each sweep; None is all.
-SWEEP_WIDTHS = (1, 2, None)
+SWEEP_WIDTHS = (1, 1, 4, None)
 
 
 class Search(ABC):
@@ -76,18 +77,27 @@ class PrunedSearch(Search):
     """
 
     @cached_property
-    def fast(self) -> Block:
-        if self.metric == "l1" and self.pool.is_cpu:
-            from wsl.search.screened import ScreenedL1Block
+    def screened(self) -> Block:
+        """The fastest block for a large search, which first has to encode the pool."""
+        if self.metric == "l1":
+            from wsl.search.screened_l1 import ScreenedL1Block
 
             return ScreenedL1Block(self.pool)
+        if has_fast_bytes():
+            return ScreenedL2Block(self.metric, self.pool)
+        return TorchBlock(self.metric, self.pool.device)
+
+    def _block(self, regions: int) -> Block:
+        if self.pool.is_cpu and regions * self.pool.numel() >= SMALL_SEARCH:
+            return self.screened
+        if self.pool.is_cpu and self.metric == "l1":
+            return self.flat
         return TorchBlock(self.metric, self.pool.device)
 
     def _decide(
         self, regions: Rows, bag: Tensor, sizes: Tensor, negatives: Tensor, prior: Tensor
     ) -> Tensor:
-        small = len(regions) * self.pool.numel() < SMALL_SEARCH
-        block = self.flat if small and self.metric == "l1" else self.fast
+        block = self._block(len(regions))
         stages = _stages(negatives)
         bound = block.tighten(regions, Rows(self.pool, stages[0]), self._unbounded(regions))
         reached = torch.ones_like(bag)

@@ -1,0 +1,80 @@
+"""Time and recall of the default proposals beside OpenCV's selective search, on all cores.
+
+    python benchmarks/proposals.py VOC2007
+
+Ours go from files to the feature store, backbone included, with an empty cache. Loading the
+weights is left out. `predict` is timed too when a run is given, beside the bare backbone.
+"""
+
+import argparse
+import tempfile
+import time
+from pathlib import Path
+
+import cv2
+import torch
+
+import wsl
+from wsl.core.compute import across_cores, choose_device, choose_dtype
+from wsl.data.images import open_photo
+from wsl.data.source import Listing, assemble
+from wsl.data.voc import read_voc
+from wsl.evaluation.localisation import proposal_recall
+from wsl.models.encoder import encode
+from wsl.regions.backbone import BackboneSpec, Tokens
+from wsl.regions.proposals import SegmentProposals
+
+
+def selective_search(path: Path) -> torch.Tensor:
+    search = cv2.ximgproc.segmentation.createSelectiveSearchSegmentation()
+    search.setBaseImage(cv2.imread(str(path)))  # type: ignore[arg-type]
+    search.switchToSelectiveSearchFast()
+    boxes = torch.tensor(search.process()[:100]).float()
+    return torch.cat([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]], dim=1)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("voc")
+    parser.add_argument("--run")
+    parser.add_argument("--images", type=int, default=64)
+    options = parser.parse_args()
+    entries = read_voc(options.voc).entries[::-37][: options.images]
+    source = assemble(Listing("sample", entries, boxed=True))
+    photos, truth, device = source.collection.photos, source.truth, choose_device()
+    assert truth is not None
+
+    def report(title: str, start: float, boxes: list[torch.Tensor] | None = None) -> None:
+        each = (time.perf_counter() - start) / len(photos)
+        recall = f", recall {proposal_recall(boxes, truth):.0%}" if boxes else ""
+        print(f"{title}: {each:.3f} s an image{recall}", flush=True)
+
+    tokens = Tokens(
+        BackboneSpec("vit_small_patch14_reg4_dinov2.lvd142m", 388), choose_dtype("auto", device)
+    )
+    tokens.prepare()
+    tokens.prepare = lambda: None  # type: ignore[method-assign]
+    for some in (photos[:2], photos):  # the first pass loads the compiled merge tree
+        with tempfile.TemporaryDirectory() as cache:
+            start = time.perf_counter()
+            earlier = {"tokens": encode(tokens, some, Path(cache), device, {})}
+            store = encode(SegmentProposals(), some, Path(cache), device, earlier)
+            boxes = [store.read(photo.digest)["boxes"] * photo.extent for photo in some]
+    report("wsl", start, boxes)
+    with across_cores() as each:
+        start = time.perf_counter()
+        report("Selective search", start, list(each(selective_search, [p.path for p in photos])))
+    if options.run:
+        model = wsl.load(options.run)
+        pixels = [model.backbone.pixels(open_photo(photo)) for photo in photos]
+        with across_cores() as each:
+            start = time.perf_counter()
+            list(each(model.backbone, pixels))
+            report("Bare backbone", start)
+        start = time.perf_counter()
+        model.predict([photo.path for photo in photos])
+        report("predict", start)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,153 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+import wsl
+from wsl.data.demo import read_demo
+from wsl.models.detector import Detector
+from wsl.pipelines import train as train_module
+from wsl.pipelines.train import train
+
+QUICK = [
+    "data.images=12",
+    "heat.rounds=1",
+    "collages.least=4",
+    "detector.least_steps=6",
+    "detector.batch_size=8",
+]
+
+
+@pytest.fixture(scope="module")
+def fit(configure, tiny):
+    def run(out, *overrides):
+        train(configure("train", *tiny, *QUICK, f"out={out}", *overrides))
+        return json.loads((out / "annotations.json").read_text())
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def finished(fit, tmp_path_factory):
+    out = tmp_path_factory.mktemp("tags")
+    return out, fit(out)
+
+
+def test_a_run_boxes_every_tag_and_keeps_its_logs(finished, tmp_path):
+    out, content = finished
+    names = {item["id"]: item["name"] for item in content["categories"]}
+    found = {(item["image_id"], names[item["category_id"]]) for item in content["annotations"]}
+    entries = enumerate(read_demo(tmp_path, images=12).entries, 1)
+    assert found == {(number, name) for number, entry in entries for name, _, _ in entry.objects}
+    assert all(0 <= item["score"] <= 1 and item["area"] > 0 for item in content["annotations"])
+    assert "loss/box" in (out / "logs/round2/version_0/metrics.csv").read_text()
+    assert list((out / "logs/round2/version_0").glob("events.out.tfevents.*"))
+
+
+@pytest.mark.parametrize("stop_at", [2, 7, 13])
+def test_an_interrupted_run_resumes_to_the_same_result(
+    fit, finished, tmp_path, monkeypatch, stop_at
+):
+    steps, step = [], Detector.training_step
+
+    def counted(self, batch):
+        steps.append(self.global_step)
+        if len(steps) == stop_at:
+            raise RuntimeError("interrupted")
+        return step(self, batch)
+
+    monkeypatch.setattr(Detector, "training_step", counted)
+    with pytest.raises(RuntimeError, match="interrupted"):
+        fit(tmp_path)
+    assert fit(tmp_path) == finished[1]
+    total = len(steps) - stop_at
+    steps[:] = [None] * stop_at
+    assert fit(tmp_path) == finished[1] and len(steps) == stop_at  # nothing is left to train
+    assert total == {2: 16, 7: 10, 13: 5}[stop_at]  # of 2 x 3 and 2 x 5 steps
+    assert list(tmp_path.glob("logs/round2/*/metrics.csv"))
+
+
+def test_true_boxes_do_not_change_the_result(fit, finished, tmp_path, monkeypatch):
+    read = train_module.read_source
+
+    def scrambled(run):
+        source = read(run)
+        source.truth.box.copy_(torch.tensor([0, 0, 9, 9]))
+        return source
+
+    monkeypatch.setattr(train_module, "read_source", scrambled)
+    assert fit(tmp_path) == finished[1]
+
+
+def test_predict_takes_every_kind_of_image_and_needs_only_the_file(finished, tmp_path, noise_image):
+    shutil.copy(finished[0] / "model.pt", tmp_path)
+    assert torch.load(tmp_path / "model.pt", weights_only=True)["format_version"] == 1
+    model, path = wsl.load(tmp_path), noise_image("a.png", size=(90, 60))
+    array = np.array(Image.open(path))
+    tensor = torch.from_numpy(array).permute(2, 0, 1)
+    images = [path, str(path), Image.open(path), array, array / 255, tensor, tensor / 255]
+    first, *others = model.predict(images, threshold=0)
+    assert len(first["boxes"]) and (first["boxes"] <= torch.tensor([90, 60, 90, 60])).all()
+    assert first["scores"].tolist() == sorted(first["scores"].tolist(), reverse=True)
+    for other in others + model.predict(torch.stack([tensor, tensor]), 0):
+        torch.testing.assert_close(other, first)
+    assert len(model.predict(array)) == len(model.predict(array[:, :, 0])) == 1
+    assert model.predict([]) == []
+    assert model.predict(path, threshold=1)[0]["boxes"].shape == (0, 4)
+    for bad, message in ((tensor - 100.0, "Do not normalise"), (torch.ones(5, 9, 9), "channels")):
+        with pytest.raises(wsl.WslError, match=message):
+            model.predict(bad)
+
+
+def test_loading_refuses_other_files(tmp_path):
+    for content, message in (({"format_version": 2}, "newer wsl"), (print, "not a wsl model")):
+        torch.save(content, tmp_path / "model.pt")
+        with pytest.raises(wsl.WslError, match=message):
+            wsl.load(tmp_path)
+
+
+def test_fine_tuning_keeps_shared_weights_and_matching_classes(fit, tmp_path):
+    fit(tmp_path / "old", "data.classes=[house,balloon]")
+    unmoved = [f"init={tmp_path / 'old'}", "detector.learning_rate=0"]
+    fit(tmp_path / "new", "data.classes=[tree,house]", *unmoved)
+    old, new = wsl.load(tmp_path / "old"), wsl.load(tmp_path / "new")
+    assert new.classes == ["tree", "house"] and new.spec.key == old.spec.key
+    for name, value in new.head.state_dict().items():
+        before = old.head.state_dict()[name]
+        if name.startswith("classify"):
+            assert torch.equal(value[1], before[0]) and not torch.equal(value[0], before[1])
+        else:
+            assert torch.equal(value, before)
+
+
+def test_unfreezing_trains_the_last_blocks_alone(fit, finished, tmp_path):
+    fit(tmp_path, f"init={finished[0]}", "detector.unfreeze=2")
+    old, new = wsl.load(finished[0]).spec, wsl.load(tmp_path).spec
+    changed = [k for k, v in new.saved.state.items() if not torch.equal(v, old.saved.state[k])]
+    assert {key.rsplit(".", key.count(".") - 1)[0] for key in changed if "blocks" in key} == {
+        "blocks.4",
+        "blocks.5",
+    }
+    assert all(key.startswith(("blocks", "norm")) for key in changed) and new.key != old.key
+
+
+def test_a_loss_that_is_not_finite_stops_the_run(fit, tmp_path, monkeypatch):
+    monkeypatch.setattr(Detector, "_class_loss", lambda *_: torch.tensor(torch.nan))
+    with pytest.raises(wsl.WslError, match=r"not finite at step 0 \(class nan, box"):
+        fit(tmp_path)
+
+
+def test_the_large_preset_is_the_same_recipe(configure):
+    default, large = configure("train"), configure("train", "experiment=tags_large")
+    assert large.pipeline == default.pipeline and large.keys() == default.keys()
+    assert large.backbone.size > default.backbone.size and "base" in large.backbone.name
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_model_from_the_gpu_predicts_on_the_cpu(fit, tmp_path, noise_image):
+    fit(tmp_path, "device=cuda")
+    (found,) = wsl.load(tmp_path, device="cpu").predict(noise_image("a.png"), threshold=0)
+    assert len(found["boxes"])
