@@ -17,6 +17,6 @@ def check_choice(name: str, value: object, choices: Collection[str]) -> None:
 
 def check_range(name: str, value: object, low: float, high: float, whole: bool = True) -> None:
     kinds = int if whole else (int, float)
-    if isinstance(value, bool) or not isinstance(value, kinds) or not low <= value <= high:  # type: ignore[operator]
+    if isinstance(value, bool) or not isinstance(value, kinds) or not low <= value <= high:
         kind = "whole number" if whole else "number"
         raise WslError(f"{name}={value} must be a {kind} from {low} to {high}.")

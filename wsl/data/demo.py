@@ -21,10 +21,10 @@ def read_demo(folder: str | Path, split: str = "train", images: int = 60) -> Lis
     entries = []
     for number in range(images):
         chance = random.Random(f"{split} {number}")
-        entry = Entry(f"{number:04d}.jpg", Path())
+        entry = Entry(f"{split}_{number:04d}.jpg", Path())
         content = io.BytesIO()
         _scene(chance, number, entry).save(content, "JPEG", quality=92)
-        entry.path = Path(folder).expanduser() / str(split) / entry.name
+        entry.path = Path(folder).expanduser() / entry.name
         if not entry.path.exists() or entry.path.read_bytes() != content.getvalue():
             write_whole(entry.path, content.getvalue())
         entries.append(entry)

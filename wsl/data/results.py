@@ -1,6 +1,7 @@
 """Someone's detections, from a COCO file."""
 
 import json
+import logging
 import math
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -11,6 +12,8 @@ from wsl.core.boxes import Detections
 from wsl.core.collection import Collection
 from wsl.core.errors import WslError
 from wsl.data.source import class_name
+
+log = logging.getLogger(__name__)
 
 
 def read_results(file: Path, collection: Collection) -> tuple[Detections, list[str]]:
@@ -41,6 +44,8 @@ def _by_id(items: list[Any], collection: Collection) -> tuple[Detections, list[s
         if item["category_id"] == 0 and 0 not in collection.class_ids:
             raise WslError("category_id is 0, but the data set's classes count from 1.")
     labels = {number: label for label, number in enumerate(collection.class_ids)}
+    if unknown := {item["category_id"] for item in items} - labels.keys():
+        log.warning("Not scored, since no chosen class has them: the category ids %s", unknown)
     return _detections(items, images, labels), collection.classes
 
 

@@ -79,5 +79,5 @@ class Run:
         write_whole(self.folder / name, content)
 
 
-def _settings(config: dict[str, Any]) -> dict[str, Any]:
+def _settings(config: Any) -> dict[str, Any]:
     return {key: value for key, value in config.items() if key not in INCIDENTAL}

@@ -28,7 +28,7 @@ from wsl.regions.backbone import BackboneSpec, FrozenPart
 
 FURTHER_INSTANCE = 0.4  # of the best score of its tag, from which a box counts as another object
 COLLAGE_REPEATS = 3
-RANGES = {
+RANGES: dict[str, dict[str, tuple[float, float]]] = {
     "heat": {"rounds": (0, 100)},
     "collages": {"share": (0.0, 10.0), "least": (0, 100_000), "most": (0, 100_000)},
     "detector": {

@@ -59,7 +59,7 @@ class Backbone(nn.Module):
         super().__init__()
         self.spec = spec
         self.model: Any = _create(spec).eval().requires_grad_(False).to(dtype)
-        patches = getattr(self.model, "patch_embed", None)
+        patches: Any = getattr(self.model, "patch_embed", None)
         self.stride: int = patches.patch_size[0] if hasattr(patches, "dynamic_feat_size") else 32
         config = self.model.pretrained_cfg
         self.register_buffer("mean", torch.tensor(config["mean"])[:, None, None], persistent=False)

@@ -30,10 +30,11 @@ GROUP = 4  # negatives that share one load of a region's code
 TILE = 128  # regions whose codes stay in the cache during a pass over the negatives
 SLACK = 1e-4  # relative allowance for float32 rounding in the lower bound
 
+instruction: Any = intrinsic  # callers pass no typing context, whatever its signature says
 kernel = njit(nogil=True, cache=True, fastmath={"reassoc", "nsz", "nnan", "contract"})
 
 
-@intrinsic
+@instruction
 def _value(typing: Any, stored: Any) -> Any:
     """A stored number as float32. Numba has no float16, so those arrive as their uint16 bits."""
 
@@ -45,7 +46,7 @@ def _value(typing: Any, stored: Any) -> Any:
     return types.float32(stored), emit
 
 
-@intrinsic
+@instruction
 def _add_gap(typing: Any, total: Any, a: Any, b: Any) -> Any:
     """total + |a - b| in 32 bits. Numba would widen to 64, which hides the pattern from LLVM."""
 

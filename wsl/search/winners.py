@@ -12,6 +12,7 @@ from wsl.search.rows import Rows
 from wsl.search.screened_l2 import ScreenedL2Block, has_fast_bytes
 
 # Below this many value comparisons, encoding the pool and loading a kernel do not pay.
+# Below a twentieth of it, nor does pruning.
 SMALL_SEARCH = 2e9
 # How many regions of a bag may reach the end of the negatives in each sweep; None is all.
 SWEEP_WIDTHS = (1, 1, 4, None)
@@ -98,7 +99,8 @@ class PrunedSearch(Search):
         self, regions: Rows, bag: Tensor, sizes: Tensor, negatives: Tensor, prior: Tensor
     ) -> Tensor:
         block = self._block(len(regions))
-        stages = _stages(negatives)
+        tiny = 20 * len(regions) * self.pool.numel() < SMALL_SEARCH
+        stages = [negatives] if tiny else _stages(negatives)
         bound = block.tighten(regions, Rows(self.pool, stages[0]), self._unbounded(regions))
         reached = torch.ones_like(bag)
         position = torch.arange(len(bag), device=bag.device)
@@ -110,6 +112,8 @@ class PrunedSearch(Search):
                 seen += len(stage)
                 score = bound + prior
                 alive = (score > to_beat) | ((score == to_beat) & (position < champion))
+                if not alive.any():
+                    return bound
                 going = (alive & (reached == number)).nonzero()[:, 0]
                 if width is not None:
                     quota = (sizes * (2 * len(stages[0]) / seen)).ceil().clamp(min=width)
