@@ -71,7 +71,7 @@ def against_faiss(title: str, bags: Tensor, negatives: Tensor, metric: str, samp
     )
 
 
-def against_flann(bags: Tensor, negatives: Tensor, sample: int = 40, patience: float = 600) -> None:
+def against_flann(bags: Tensor, negatives: Tensor, sample: int = 30, patience: float = 400) -> None:
     """Raise FLANN's checks until it agrees on 90% of the picks, or a class takes `patience` s."""
     import cv2
 
@@ -103,7 +103,7 @@ def unprunable() -> None:
         equal = torch.full((30, 100, 512), 0.5), torch.eye(512).repeat(20, 1)
         against_faiss("All equally far", *equal, metric, 30)
         # Each region looks far away until it meets its one twin, somewhere among the negatives.
-        twins = negatives[:3000] + torch.linspace(0.01, 0.05, 3000)[:, None]
+        twins = negatives[:3000] + 0.002 * torch.rand(30, 100).argsort().view(-1, 1)
         against_faiss("Hidden twins", twins.view(30, 100, 512), negatives, metric, 30)
 
 
@@ -116,7 +116,7 @@ def main() -> None:
     torch.manual_seed(0)
     faiss.omp_set_num_threads(torch.get_num_threads())
     for metric in FAISS_METRICS:  # loads the libraries and the compiled kernel
-        wsl.mine(torch.rand(10, 100, 256), torch.rand(10_000, 256), metric)
+        wsl.mine(torch.rand(10, 100, 256), torch.rand(50_000, 256), metric)
     if {"l1", "flann"} & set(options.parts):
         words = voc_class(options.voc, options.name, "words")
         if "l1" in options.parts:

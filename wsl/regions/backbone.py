@@ -126,10 +126,8 @@ class TokenBackbone(Backbone):
         }
 
 
-class Tokens(Extractor):
-    """Stores `TokenBackbone.describe`."""
-
-    kind = "tokens"
+class NetworkExtractor(Extractor):
+    """An extractor that runs a backbone."""
 
     def __init__(self, spec: BackboneSpec, dtype: torch.dtype) -> None:
         super().__init__()
@@ -137,6 +135,16 @@ class Tokens(Extractor):
 
     def settings(self) -> dict[str, Any]:
         return {"revision": 1, **self.spec.settings(self.dtype)}
+
+    def prepare(self) -> None:
+        self.backbone = Backbone(self.spec, self.dtype)
+
+
+class Tokens(NetworkExtractor):
+    """Stores `TokenBackbone.describe`."""
+
+    kind = "tokens"
+    backbone: TokenBackbone
 
     def prepare(self) -> None:
         self.backbone = TokenBackbone(self.spec, self.dtype)
@@ -161,7 +169,7 @@ class FrozenPart(Tokens):
         return {**super().settings(), "unfrozen": self.unfrozen}
 
     def prepare(self) -> None:
-        self.backbone = TokenBackbone(self.spec, self.dtype)
+        super().prepare()
         if self.unfrozen:
             model = self.backbone.model
             model.blocks, model.norm = model.blocks[: -self.unfrozen], nn.Identity()

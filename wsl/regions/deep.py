@@ -10,29 +10,16 @@ from torchvision.ops import roi_align
 
 from wsl.core.errors import WslError, check_choice
 from wsl.data.store import Record
-from wsl.regions.backbone import Backbone, BackboneSpec
-from wsl.regions.extractor import Extractor, Sample
+from wsl.regions.backbone import BackboneSpec, NetworkExtractor
+from wsl.regions.extractor import Sample
 from wsl.regions.pooling import box_means
 
 
-class NetworkFeatures(Extractor):
-    needs: tuple[str, ...] = ("proposals",)
-
-    def __init__(self, spec: BackboneSpec, dtype: torch.dtype) -> None:
-        super().__init__()
-        self.spec, self.dtype = spec, dtype
-
-    def settings(self) -> dict[str, Any]:
-        return {"revision": 1, **self.spec.settings(self.dtype)}
-
-    def prepare(self) -> None:
-        self.backbone = Backbone(self.spec, self.dtype)
-
-
-class PooledFeatures(NetworkFeatures):
+class PooledFeatures(NetworkExtractor):
     """The mean of any timm model's last feature map over each region."""
 
     kind = "pooled"
+    needs: tuple[str, ...] = ("proposals",)
 
     def forward(self, sample: Sample) -> Record:
         means = box_means(self.grid(sample), sample.read("proposals", "boxes"))
@@ -54,11 +41,12 @@ class PooledTokens(PooledFeatures):
         return sample.read("tokens", "tokens")
 
 
-class Fc7(NetworkFeatures):
+class Fc7(NetworkExtractor):
     """VGG's fc7. `shared` pools every region from one feature map, as Fast R-CNN does. `crop`
     warps each region, with a margin of context, and runs the whole network on it, as R-CNN does."""
 
     kind = "fc7"
+    needs = ("proposals",)
     WARPED, MARGIN = 224, 16
 
     def __init__(self, spec: BackboneSpec, dtype: torch.dtype, pooling: str = "shared") -> None:

@@ -20,15 +20,11 @@ MOST_REGIONS = 5000
 OVERLAP = 0.7  # of two proposals with a larger IoU, only the more salient stays
 
 
-class SegmentProposals(Extractor):
-    """Boxes of the segments in two merge trees over a self-supervised ViT's tokens.
-
-    The last block's tree follows what things are. The earlier block's follows how they look, and
-    so parts neighbours of one kind. Nothing here is trained on boxes or masks.
-    """
+class Proposer(Extractor):
+    """Gives at most `count` regions an image."""
 
     kind = "proposals"
-    needs = ("tokens",)
+    method: str
 
     def __init__(self, count: int = 100) -> None:
         super().__init__()
@@ -36,7 +32,18 @@ class SegmentProposals(Extractor):
         self.count = count
 
     def settings(self) -> dict[str, Any]:
-        return {"revision": 1, "method": "segments", "count": self.count}
+        return {"revision": 1, "method": self.method, "count": self.count}
+
+
+class SegmentProposals(Proposer):
+    """Boxes of the segments in two merge trees over a self-supervised ViT's tokens.
+
+    The last block's tree follows what things are. The earlier block's follows how they look, and
+    so parts neighbours of one kind. Nothing here is trained on boxes or masks.
+    """
+
+    method = "segments"
+    needs = ("tokens",)
 
     def forward(self, sample: Sample) -> Record:
         views = (sample.read("tokens", name) for name in ("tokens", "early", "attention"))
@@ -56,19 +63,11 @@ class SegmentProposals(Extractor):
         return {"boxes": boxes[kept], "saliency": unit_range(score[kept])}
 
 
-class SelectiveSearch(Extractor):
+class SelectiveSearch(Proposer):
     """OpenCV's selective search in fast mode. It has no score, so Φ falls with its rank."""
 
-    kind = "proposals"
+    method = "selective"
     LONGEST_SIDE = 500
-
-    def __init__(self, count: int = 100) -> None:
-        super().__init__()
-        check_range("proposals.count", count, 1, MOST_REGIONS)
-        self.count = count
-
-    def settings(self) -> dict[str, Any]:
-        return {"revision": 1, "method": "selective", "count": self.count}
 
     def prepare(self) -> None:
         try:

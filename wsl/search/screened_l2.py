@@ -12,7 +12,7 @@ from torch.linalg import vector_norm
 from wsl.search.blocks import TorchBlock
 from wsl.search.rows import Rows
 
-REGIONS, PAIRS = 512, 2**19  # a tile of pairs that stays in the cache
+REGIONS, NEGATIVES, PAIRS = 2048, 8192, 2**20  # the most of each in one tile
 SLACK = 2e-3  # of a row's length, added to its error: covers float32 rounding of squared distances
 
 
@@ -33,7 +33,7 @@ class ScreenedL2Block(TorchBlock):
         bound = bound.clone()
         codes, terms = self._encode(regions)
         width = PAIRS // min(len(regions), REGIONS)
-        for _, those in negatives.chunks(min(width, 4096)):
+        for _, those in negatives.chunks(min(width, NEGATIVES)):
             their_codes = self.codes.index_select(0, those.index).T
             their_terms = self.terms.index_select(0, those.index).T.contiguous()
             for part, these in regions.chunks(REGIONS):

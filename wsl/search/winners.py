@@ -11,9 +11,9 @@ from wsl.search.blocks import METRICS, Block, FaissBlock, TorchBlock
 from wsl.search.rows import Rows
 from wsl.search.screened_l2 import ScreenedL2Block, has_fast_bytes
 
-# Below this many value comparisons, encoding the pool and loading a kernel do not pay.
-# Below a twentieth of it, nor does pruning.
-SMALL_SEARCH = 2e9
+# Below this many multiplications, or a fifth as many L1 differences, comparing every pair takes
+# about a tenth of a second, and pruning would not repay its own start.
+SMALL_SEARCH = 1e10
 # How many regions of a bag may reach the end of the negatives in each sweep; None is all.
 SWEEP_WIDTHS = (1, 1, 4, None)
 
@@ -78,29 +78,22 @@ class PrunedSearch(Search):
     """
 
     @cached_property
-    def screened(self) -> Block:
-        """The fastest block for a large search, which first has to encode the pool."""
-        if self.metric == "l1":
+    def fast(self) -> Block:
+        """The best block for a large search. On a CPU it first encodes the pool."""
+        if self.pool.is_cpu and self.metric == "l1":
             from wsl.search.screened_l1 import ScreenedL1Block
 
             return ScreenedL1Block(self.pool)
-        if has_fast_bytes():
+        if self.pool.is_cpu and has_fast_bytes():
             return ScreenedL2Block(self.metric, self.pool)
-        return TorchBlock(self.metric, self.pool.device)
-
-    def _block(self, regions: int) -> Block:
-        if self.pool.is_cpu and regions * self.pool.numel() >= SMALL_SEARCH:
-            return self.screened
-        if self.pool.is_cpu and self.metric == "l1":
-            return self.flat
         return TorchBlock(self.metric, self.pool.device)
 
     def _decide(
         self, regions: Rows, bag: Tensor, sizes: Tensor, negatives: Tensor, prior: Tensor
     ) -> Tensor:
-        block = self._block(len(regions))
-        tiny = 20 * len(regions) * self.pool.numel() < SMALL_SEARCH
-        stages = [negatives] if tiny else _stages(negatives)
+        if len(regions) * self.pool.numel() * (5 if self.metric == "l1" else 1) < SMALL_SEARCH:
+            return self.distances(regions, negatives)
+        block, stages = self.fast, _stages(negatives)
         bound = block.tighten(regions, Rows(self.pool, stages[0]), self._unbounded(regions))
         reached = torch.ones_like(bag)
         position = torch.arange(len(bag), device=bag.device)
