@@ -82,6 +82,17 @@ def test_true_boxes_do_not_change_the_result(fit, finished, tmp_path, monkeypatc
     assert fit(tmp_path) == finished[1]
 
 
+def test_cached_heat_maps_follow_the_tags(fit, tmp_path):
+    def boxes(name, *overrides):
+        return fit(tmp_path / name, "detector.rounds=0", *overrides)["annotations"]
+
+    first = boxes("a", "data.classes=[tree,house]")
+    swapped = boxes("b", "data.classes=[house,tree]")
+    assert swapped == boxes("c", "data.classes=[house,tree]", f"cache={tmp_path / 'empty'}")
+    assert first == boxes("d", "data.classes=[tree,house]")
+    assert not (tmp_path / "a/model.pt").exists()
+
+
 def test_predict_takes_every_kind_of_image_and_needs_only_the_file(finished, tmp_path, noise_image):
     shutil.copy(finished[0] / "model.pt", tmp_path)
     assert torch.load(tmp_path / "model.pt", weights_only=True)["format_version"] == 1

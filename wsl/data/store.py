@@ -2,7 +2,8 @@
 
 import json
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +47,13 @@ class Store:
         """The named tensors, or all. Their pages are given back when the tensors are dropped."""
         with safe_open(self._shards[digest], "pt") as file:
             return {name: file.get_tensor(f"{digest}/{name}") for name in names or self._names}
+
+    def read_many(self, digests: Sequence[str], name: str) -> list[Tensor]:
+        """Copies of one small tensor of many images, opening each shard once."""
+        with ExitStack() as stack:
+            shards = {self._shards[digest] for digest in digests}
+            files = {shard: stack.enter_context(safe_open(shard, "pt")) for shard in shards}
+            return [files[self._shards[d]].get_tensor(f"{d}/{name}").clone() for d in digests]
 
     def write(self, records: Mapping[str, Record]) -> None:
         """Add one shard."""

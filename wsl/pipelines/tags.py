@@ -6,6 +6,7 @@ from dataclasses import replace
 import torch
 from pytorch_lightning.callbacks import ModelCheckpoint
 from pytorch_lightning.loggers import CSVLogger, TensorBoardLogger
+from torch import Tensor
 
 from wsl.core.boxes import Detections
 from wsl.core.collection import Collection
@@ -14,6 +15,7 @@ from wsl.core.errors import check_choice, check_range
 from wsl.core.files import digest, fingerprint
 from wsl.core.progress import progress
 from wsl.data.datamodule import Batches
+from wsl.data.store import Store
 from wsl.mining.collage import Collages
 from wsl.mining.examples import Example, Found, blobs
 from wsl.mining.heat import CUES, HeatMapper
@@ -76,20 +78,28 @@ class Tags(Experiment):
         return in_pixels(found, self.collection.photos)
 
     def _first_guess(self) -> list[Example]:
-        extraction, collection = self.extraction, self.collection
-        tokens = extraction["tokens"]
-        store = tokens if self.backbone.tail is None else extraction["frozen"]
+        tokens, collection, examples = self.extraction["tokens"], self.collection, []
+        store = tokens if self.backbone.tail is None else self.extraction["frozen"]
         with self.run.stage("heat"):
-            mapper = HeatMapper(
-                collection, tokens, extraction.device, extraction.dtype, self.config["seed"]
-            )
-            heats = mapper.maps(**self.config["heat"])
-            return [
-                Example(
-                    store, photo.digest, collection.labels[i], heat, blobs(heat, collection.tags(i))
+            for i, heat in enumerate(self._heat_maps(tokens)):
+                found = blobs(heat, collection.tags(i))
+                examples.append(
+                    Example(store, collection.photos[i].digest, collection.labels[i], heat, found)
                 )
-                for i, (photo, heat) in enumerate(zip(collection.photos, heats, strict=True))
-            ]
+        return examples
+
+    def _heat_maps(self, tokens: Store) -> list[Tensor]:
+        """They depend on every photo and tag, so they are stored together, as one shard."""
+        extraction, collection, seed = self.extraction, self.collection, self.config["seed"]
+        digests = [photo.digest for photo in collection.photos]
+        data = fingerprint(tokens.key, digests, digest(collection.labels.numpy().tobytes()))
+        settings = {"revision": 1, "from": data, "seed": seed, **self.config["heat"]}
+        store = Store(extraction.cache, "heat", settings)
+        if digests[0] not in store:
+            mapper = HeatMapper(collection, tokens, extraction.device, extraction.dtype, seed)
+            maps = zip(digests, mapper.maps(**self.config["heat"]), strict=True)
+            store.write({name: {"heat": heat} for name, heat in maps})
+        return store.read_many(digests, "heat")
 
     def _new_detector(self) -> Detector:
         classes, photos, seed = self.collection.classes, self.collection.photos, self.config["seed"]
