@@ -7,7 +7,7 @@ from podm.metrics import BoundingBox, MethodAveragePrecision, get_pascal_voc_met
 
 from wsl.core.boxes import Detections, Truth
 from wsl.evaluation.localisation import corloc, proposal_recall
-from wsl.evaluation.metrics import score_boxes
+from wsl.evaluation.metrics import score_boxes, score_threshold
 from wsl.evaluation.precision import coco_ap, voc_curves
 
 
@@ -110,6 +110,15 @@ def test_coco_ap_averages_over_thresholds_and_ignores_crowds():
     found = detections((0, 0, (0, 0, 10, 7.2), 0.5), (1, 0, (21, 21, 24, 24), 0.9))
     expected = {"coco/ap": 0.5, "coco/ap50": 1, "coco/ap75": 0}
     assert coco_ap(found, truth, images=2) == pytest.approx(expected)
+
+
+def test_figures_at_a_threshold():
+    truth = Truth.from_rows([(0, 0, A, False), (0, 0, B, False)])
+    found = detections(
+        (0, 0, A, 0.9), (0, 0, B, 0.4), (1, 0, A, 0.6), (1, 0, B, 0.5), (2, 0, A, 0.1)
+    )
+    figures = score_threshold(found, truth, torch.tensor([[False], [True], [True]]), 0.5)
+    assert figures == pytest.approx({"precision": 1 / 3, "recall": 1 / 2, "false_alarms": 1 / 2})
 
 
 def test_no_detections_score_zero():

@@ -8,12 +8,13 @@ import torch
 from omegaconf import DictConfig
 
 from wsl.core.boxes import Detections
-from wsl.core.collection import Collection
+from wsl.core.collection import ABSENT, Collection
 from wsl.core.compute import across_cores
 from wsl.core.errors import WslError
 from wsl.core.progress import progress
 from wsl.data.results import read_results
 from wsl.data.source import Source
+from wsl.evaluation.metrics import score_threshold
 from wsl.evaluation.precision import coco_ap
 from wsl.mining.examples import Found
 from wsl.models import model
@@ -57,6 +58,8 @@ def evaluate(cfg: DictConfig) -> dict[str, float]:
         assert source.truth is not None
         with run.stage("evaluation"):
             run.metrics |= coco_ap(found, source.truth, len(source.collection.photos))
+            absent = source.collection.labels == ABSENT
+            run.metrics |= score_threshold(found, source.truth, absent, model.THRESHOLD)
         log.info(
             "COCO AP %.1f, AP50 %.1f", *(100 * run.metrics[f"coco/{k}"] for k in ("ap", "ap50"))
         )
