@@ -135,9 +135,11 @@ def main() -> None:
     parser.add_argument("data")
     parser.add_argument("out", type=Path)
     parser.add_argument("--init", help="for tune: a run trained on VOC")
+    parser.add_argument("--split", default="trainval", help="of VOC")
+    parser.add_argument("--classes", nargs="+", help="of VOC; all by default")
     options, overrides = parser.parse_known_args()
     if options.study in ("small", "noise"):
-        source = assemble(read_voc(options.data))
+        source = assemble(read_voc(options.data, options.split), options.classes)
     else:
         classes = NEW_CLASSES if options.study == "tune" else None
         source = assemble(read_coco(options.data), classes, exclude=["person"])
