@@ -134,8 +134,9 @@ def test_fine_tuning_keeps_shared_weights_and_matching_classes(fit, tmp_path):
             assert torch.equal(value, before)
 
 
-def test_unfreezing_trains_the_last_blocks_alone(fit, finished, tmp_path):
-    fit(tmp_path, f"init={finished[0]}", "detector.unfreeze=2")
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_unfreezing_trains_the_last_blocks_alone(fit, finished, tmp_path, precision):
+    fit(tmp_path, f"init={finished[0]}", "detector.unfreeze=2", f"precision={precision}")
     old, new = wsl.load(finished[0]).spec, wsl.load(tmp_path).spec
     changed = [k for k, v in new.saved.state.items() if not torch.equal(v, old.saved.state[k])]
     assert {key.rsplit(".", key.count(".") - 1)[0] for key in changed if "blocks" in key} == {

@@ -80,7 +80,7 @@ class Detector(LightningModule):
         if self.tail is None:
             return grid
         prefix = example.store.read(example.digest, "prefix")["prefix"].to(self.device)
-        tokens = self.tail(torch.cat([prefix, grid.flatten(0, 1)]).float()[None])
+        tokens = self.tail(torch.cat([prefix.float(), grid.flatten(0, 1).float()])[None])
         return tokens[0, len(prefix) :].view_as(grid)
 
     def _class_loss(self, scene: Scene, batch: Sequence[Example]) -> Tensor:
