@@ -4,10 +4,12 @@ from pathlib import Path
 PACKAGE = Path(__file__).parents[1] / "wsl"
 ORDER = [
     "core",
+    "text",
     "data",
     "search",
     "regions",
     "mining",
+    "concepts",
     "models",
     "evaluation",
     "outputs",
@@ -25,6 +27,6 @@ def test_imports_point_only_up_the_list():
 
 
 def test_what_learns_never_names_true_boxes():
-    for package in ("search", "regions", "mining", "models"):
+    for package in ("search", "regions", "mining", "concepts", "models"):
         for file in (PACKAGE / package).glob("*.py"):
             assert not re.search(r"\bTruth\b|\.truth\b", file.read_text(encoding="utf-8")), file

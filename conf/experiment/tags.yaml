@@ -11,6 +11,7 @@ collages:  # new ones in each round of the detector
   share: 0.12  # of the number of photos, within these limits
   least: 40
   most: 2000
+  classes: null  # paste only this many, those with the clearest objects; null is all
 
 detector:
   rounds: 2  # with 0, the heat maps' blobs are the result, and there is no model

@@ -1,7 +1,8 @@
 """Boxes of many images, as flat columns.
 
 A box is `x1 y1 x2 y2` in pixels of the upright image, 0-based, end exclusive. Readers and writers
-convert; nothing else does.
+convert; nothing else does. In video it is a cuboid, `x1 y1 t1 x2 y2 t2`, with t in seconds from the
+start of its clip.
 """
 
 from collections.abc import Sequence
@@ -12,6 +13,19 @@ import torch
 from torch import Tensor
 
 B = TypeVar("B", bound="Boxes")
+
+
+def volume(boxes: Tensor) -> Tensor:
+    """The area of boxes, or the volume of cuboids."""
+    low, high = boxes.chunk(2, dim=-1)
+    return (high - low).prod(dim=-1)
+
+
+def paired_iou(a: Tensor, b: Tensor) -> Tensor:
+    """Intersection over union of boxes or cuboids, broadcast over all axes but the last."""
+    (a_low, a_high), (b_low, b_high) = a.chunk(2, dim=-1), b.chunk(2, dim=-1)
+    shared = (torch.minimum(a_high, b_high) - torch.maximum(a_low, b_low)).clamp(min=0).prod(dim=-1)
+    return shared / (volume(a) + volume(b) - shared)
 
 
 @dataclass(frozen=True)
@@ -47,7 +61,7 @@ class Detections(Boxes):
     @staticmethod
     def join(parts: Sequence["Detections"]) -> "Detections":
         none = torch.zeros(0, dtype=torch.long)
-        parts = [Detections(none, none, torch.zeros(0, 4), torch.zeros(0)), *parts]
+        parts = parts or [Detections(none, none, torch.zeros(0, 4), torch.zeros(0))]
         columns = (torch.cat([getattr(p, f.name) for p in parts]) for f in fields(Detections))
         return Detections(*columns)
 
@@ -67,6 +81,6 @@ class Truth(Boxes):
         return Truth(
             torch.tensor(image, dtype=torch.long),
             torch.tensor(label, dtype=torch.long),
-            torch.tensor(box, dtype=torch.float32).view(-1, 4),
+            torch.tensor(box, dtype=torch.float32) if rows else torch.zeros(0, 4),
             torch.tensor(ignore, dtype=torch.bool),
         )

@@ -1,19 +1,23 @@
 """Photos and their weak labels: all that training may know."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
 from wsl.core.errors import WslError
+from wsl.core.files import digest, fingerprint
 
 PRESENT, ABSENT, UNKNOWN = 1, 0, -1
 
 
 @dataclass(frozen=True)
 class Photo:
-    """One image file. The size is that of the upright image, and `digest` is of its bytes."""
+    """One image file. The size is that of the upright image, and `digest` is of its bytes.
+
+    `sketch` is a tiny RGB copy, by which the same picture is known in another file.
+    """
 
     id: int
     name: str
@@ -21,6 +25,7 @@ class Photo:
     width: int
     height: int
     digest: str
+    sketch: bytes = field(default=b"", repr=False, kw_only=True)
 
     @property
     def extent(self) -> Tensor:
@@ -29,10 +34,32 @@ class Photo:
 
 
 @dataclass(frozen=True)
+class Clip(Photo):
+    """The stretch of a video file from `start` to `end`, in seconds."""
+
+    start: float
+    end: float
+
+    @property
+    def extent(self) -> Tensor:
+        """Multiplies a cuboid given in fractions of the clip into pixels and its own seconds."""
+        return torch.tensor([self.width, self.height, self.end - self.start] * 2)
+
+
+@dataclass(frozen=True)
+class Bag(Photo):
+    """Ready-made (regions, dimensions) features, with no picture."""
+
+    features: Tensor
+
+
+@dataclass(frozen=True)
 class Collection:
     """`labels[i, k]` says whether class k is PRESENT in photo i, ABSENT from it, or UNKNOWN.
 
-    `class_ids` and each photo's `id` are the numbers that COCO files use for them.
+    `class_ids` and each photo's `id` are the numbers that COCO files use for them. `captions`
+    has each photo's, if any has one. `counts` is like `labels`, with the least number of objects
+    that captions imply; without it, a tag implies one.
     """
 
     origin: str
@@ -40,6 +67,26 @@ class Collection:
     classes: list[str]
     class_ids: list[int]
     labels: Tensor
+    captions: list[list[str]] | None = None
+    counts: Tensor | None = None
+
+    def fingerprint(self) -> str:
+        """Changes with any photo, label or count."""
+        tables = [digest(table.numpy().tobytes()) for table in (self.labels, self.least_objects())]
+        return fingerprint([photo.digest for photo in self.photos], tables)
+
+    def least_objects(self) -> Tensor:
+        present = (self.labels == PRESENT).to(torch.uint8)
+        return present if self.counts is None else present * self.counts.clamp(min=1)
+
+    def with_classes(self, kept: list[int]) -> "Collection":
+        return replace(
+            self,
+            classes=[self.classes[label] for label in kept],
+            class_ids=[self.class_ids[label] for label in kept],
+            labels=self.labels[:, kept],
+            counts=None if self.counts is None else self.counts[:, kept],
+        )
 
     def tags(self, image: int) -> Tensor:
         return (self.labels[image] == PRESENT).nonzero()[:, 0]
@@ -53,7 +100,12 @@ class Collection:
     def check_learnable(self) -> None:
         """Every class needs an image with it and an image without it."""
         if not self.classes:
-            raise WslError(f"{self.origin}: no image has a tag, so there is nothing to learn.")
+            advice = (
+                "\nTo learn from its captions, use experiment=captions." if self.captions else ""
+            )
+            raise WslError(
+                f"{self.origin}: no image has a tag, so there is nothing to learn.{advice}"
+            )
         for label, name in enumerate(self.classes):
             if not len(self.positives(label)):
                 raise WslError(

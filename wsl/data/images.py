@@ -1,8 +1,6 @@
-"""Opening images, and checking a list of files before the long work starts."""
+"""Opening images."""
 
 import io
-import logging
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,13 +8,10 @@ from PIL import ExifTags, Image, ImageOps
 from torch import Tensor
 
 from wsl.core.collection import Photo
-from wsl.core.compute import across_cores
 from wsl.core.errors import WslError
 from wsl.core.files import digest
-from wsl.core.progress import progress
 
-log = logging.getLogger(__name__)
-
+SKETCH = 4
 AnyImage = str | Path | Image.Image | np.ndarray | Tensor
 UNREADABLE = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
 
@@ -81,37 +76,13 @@ def open_photo(photo: Photo) -> Image.Image:
     return upright_rgb(Image.open(io.BytesIO(content)))
 
 
-def survey(origin: str, files: Sequence[tuple[str, Path]]) -> list[Photo | None]:
-    """Describe each (name, path), or give None for one that cannot be read.
-
-    Stops when most cannot, since the cause is then a wrong path and not a damaged file.
-    """
-    if not files:
-        raise WslError(f"{origin}: there are no images in it.")
-    with across_cores() as each:
-        found = list(progress("Checking images", each(_describe, enumerate(files, 1)), len(files)))
-    problems = [item for item in found if isinstance(item, str)]
-    if 2 * len(problems) > len(files):
-        raise WslError(
-            f"{origin}: {len(problems)} of {len(files)} images are missing or unreadable. "
-            f"The first is {problems[0]}."
-        )
-    for problem in problems:
-        log.warning("Skipped %s", problem)
-    return [item if isinstance(item, Photo) else None for item in found]
-
-
-def _describe(numbered: tuple[int, tuple[str, Path]]) -> Photo | str:
-    number, (name, path) = numbered
-    try:
-        with Image.open(path) as image:
-            width, height = image.size
-            image.draft(None, (1, 1))  # a JPEG is then decoded at an eighth of its size
-            image.load()
-            if image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8):
-                width, height = height, width
-        return Photo(number, name, path.absolute(), width, height, digest(path.read_bytes()))
-    except FileNotFoundError:
-        return f"{path}: no such file"
-    except UNREADABLE as error:
-        return f"{path}: {error}"
+def describe_image(name: str, path: Path) -> Photo:
+    """Decodes the whole file, so that a damaged one is found before the long work starts."""
+    with Image.open(path) as image:
+        width, height = image.size
+        image.draft(None, (4 * SKETCH, 4 * SKETCH))  # a JPEG is then decoded at a smaller size
+        image.load()
+        if image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8):
+            width, height = height, width
+        sketch = upright_rgb(image).resize((SKETCH, SKETCH), Image.Resampling.BOX).tobytes()
+    return Photo(0, name, path.absolute(), width, height, digest(path.read_bytes()), sketch=sketch)

@@ -11,7 +11,7 @@ import torch
 from wsl.core.boxes import Detections
 from wsl.core.collection import Collection
 from wsl.core.errors import WslError
-from wsl.data.source import class_name
+from wsl.core.names import class_name
 
 log = logging.getLogger(__name__)
 

@@ -1,17 +1,23 @@
 """What every reader returns, and the steps that they share."""
 
+import logging
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from unicodedata import normalize
 
 import torch
 
 from wsl.core.boxes import Truth
-from wsl.core.collection import ABSENT, PRESENT, UNKNOWN, Collection
+from wsl.core.collection import ABSENT, PRESENT, UNKNOWN, Collection, Photo
+from wsl.core.compute import across_cores
 from wsl.core.errors import WslError
-from wsl.data.images import survey
+from wsl.core.names import class_name
+from wsl.core.progress import progress
+from wsl.data.copies import spare_copies
+from wsl.data.images import UNREADABLE, describe_image
+
+log = logging.getLogger(__name__)
 
 MOST_CLASSES = 5000
 Names = Sequence[str] | str
@@ -19,22 +25,32 @@ Names = Sequence[str] | str
 
 @dataclass(frozen=True)
 class Source:
-    """`truth` is None where nobody drew boxes. Only evaluation may be given it."""
+    """`truth` is None where nobody drew boxes. Only evaluation may be given it.
+
+    `skipped` says why each file that is left out could not be read.
+    """
 
     collection: Collection
     truth: Truth | None
-    skipped: list[str]
+    skipped: dict[str, str]
 
 
 @dataclass
 class Entry:
-    """One image as a reader found it. An object is (class, box, ignored in evaluation)."""
+    """One image as a reader found it. An object is (class, box, ignored in evaluation).
+
+    The classes that it is not tagged with are absent from it, unless it is not `labelled`.
+    `describe` checks the file, and raises `OSError` or `ValueError` if it cannot be read.
+    """
 
     name: str
     path: Path
     tags: set[str] = field(default_factory=set)
     objects: list[tuple[str, Sequence[float], bool]] = field(default_factory=list)
     id: int | None = None
+    captions: list[str] = field(default_factory=list)
+    labelled: bool = True
+    describe: Callable[[str, Path], Photo] = describe_image
 
 
 @dataclass(frozen=True)
@@ -45,11 +61,6 @@ class Listing:
     entries: Sequence[Entry]
     boxed: bool = False
     class_ids: Mapping[str, int] | None = None
-
-
-def class_name(text: object) -> str:
-    """One spelling for `Dog`, ` dog ` and `DOG`."""
-    return " ".join(normalize("NFC", str(text)).lower().split())
 
 
 def existing(path: str | Path | None, what: str, folder: bool) -> Path:
@@ -63,6 +74,10 @@ def existing(path: str | Path | None, what: str, folder: bool) -> Path:
     return found
 
 
+def listed(names: Names) -> list[str]:
+    return [class_name(name) for name in (names if isinstance(names, list | tuple) else [names])]
+
+
 def assemble(listing: Listing, classes: Names | None = None, exclude: Names = ()) -> Source:
     """Check the files, and turn names into labels.
 
@@ -72,17 +87,20 @@ def assemble(listing: Listing, classes: Names | None = None, exclude: Names = ()
     origin, entries = listing.origin, listing.entries
     met = {tag for entry in entries for tag in entry.tags}
     met |= {name for entry in entries for name, _, ignored in entry.objects if not ignored}
-    names = _choose_classes(origin, met, classes, exclude)
+    captioned = any(entry.captions for entry in entries)
+    names = _choose_classes(origin, met, classes, exclude) if met or not captioned else []
     class_ids = listing.class_ids or {name: number for number, name in enumerate(sorted(met), 1)}
     column = {name: label for label, name in enumerate(names)}
-    found = survey(origin, [(entry.name, entry.path) for entry in entries])
-    kept = [(entry, photo) for entry, photo in zip(entries, found, strict=True) if photo]
+    kept, skipped = _survey(origin, entries)
     known: dict[str, dict[str, int]] = defaultdict(dict)
+    captions: dict[str, dict[str, None]] = defaultdict(dict)
     for entry, photo in kept:
+        captions[photo.digest] |= dict.fromkeys(entry.captions)
         for name, _, ignored in [*entry.objects, *((tag, (), False) for tag in entry.tags)]:
             if not ignored or name not in known[photo.digest]:
                 known[photo.digest][name] = UNKNOWN if ignored else PRESENT
     labels = torch.full((len(kept), len(names)), ABSENT, dtype=torch.int8)
+    labels[[not entry.labelled for entry, _ in kept]] = UNKNOWN
     for image, (_, photo) in enumerate(kept):
         for name in known[photo.digest].keys() & column.keys():
             labels[image, column[name]] = known[photo.digest][name]
@@ -92,19 +110,54 @@ def assemble(listing: Listing, classes: Names | None = None, exclude: Names = ()
         for name, box, ignored in entry.objects
         if name in column
     ]
-    photos = [photo if entry.id is None else replace(photo, id=entry.id) for entry, photo in kept]
-    return Source(
-        Collection(origin, photos, names, [class_ids[name] for name in names], labels),
-        Truth.from_rows(rows) if listing.boxed else None,
-        [entry.name for entry, photo in zip(entries, found, strict=True) if not photo],
+    photos = [photo for _, photo in kept]
+    collection = Collection(
+        origin,
+        photos,
+        names,
+        [class_ids[name] for name in names],
+        spare_copies(photos, labels),
+        [list(captions[photo.digest]) for photo in photos] if captioned else None,
     )
+    return Source(collection, Truth.from_rows(rows) if listing.boxed else None, skipped)
+
+
+def _survey(
+    origin: str, entries: Sequence[Entry]
+) -> tuple[list[tuple[Entry, Photo]], dict[str, str]]:
+    """Stops as soon as most files have failed, since the cause is then not a damaged file."""
+
+    def describe(entry: Entry) -> Photo | str:
+        try:
+            return entry.describe(entry.name, entry.path)
+        except FileNotFoundError:
+            return "no such file"
+        except UNREADABLE as error:
+            return str(error)
+
+    if not entries:
+        raise WslError(f"{origin}: there are no images in it.")
+    kept, failed = [], []
+    with across_cores() as each:
+        results = progress("Checking files", each(describe, entries), len(entries))
+        for number, (entry, found) in enumerate(zip(entries, results, strict=True), 1):
+            if isinstance(found, Photo):
+                kept.append((entry, replace(found, id=number if entry.id is None else entry.id)))
+                continue
+            failed.append((entry, found))
+            if 2 * len(failed) > len(entries):
+                raise WslError(
+                    f"{origin}: at least {len(failed)} of {len(entries)} images are missing or "
+                    f"unreadable. The first is {failed[0][0].path}: {failed[0][1]}."
+                )
+    for entry, reason in failed:
+        log.warning("Skipped %s: %s", entry.path, reason)
+    return kept, {entry.name: reason for entry, reason in failed}
 
 
 def _choose_classes(origin: str, met: set[str], wanted: Names | None, exclude: Names) -> list[str]:
     def checked(option: str, given: Names) -> list[str]:
-        names = [
-            class_name(name) for name in (given if isinstance(given, list | tuple) else [given])
-        ]
+        names = listed(given)
         for name in names:
             if name not in met:
                 raise WslError(

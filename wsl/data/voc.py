@@ -4,7 +4,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from wsl.core.errors import WslError
-from wsl.data.source import Entry, Listing, class_name, existing
+from wsl.core.names import class_name
+from wsl.data.source import Entry, Listing, existing
 
 
 def read_voc(

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torchvision.ops import box_iou
 
-from wsl.core.boxes import Detections, Truth
+from wsl.core.boxes import Detections, Truth, paired_iou
 
 HIT = 0.5  # the IoU from which a box counts as correct
 
@@ -20,7 +19,9 @@ def overlaps(found: Detections, truth: Truth) -> tuple[Tensor, Tensor]:
     images = int(torch.cat([found.image, truth.image, torch.tensor([0])]).max()) + 1
     for ours, theirs in zip(found.rows_by_image(images), truth.rows_by_image(images), strict=True):
         if len(ours) and len(theirs):
-            table = box_iou(found.box[ours].double(), truth.box[theirs].double()).nan_to_num()
+            table = paired_iou(
+                found.box[ours, None].double(), truth.box[theirs].double()
+            ).nan_to_num()
             table[found.label[ours, None] != truth.label[theirs]] = -1
             best, column = table.max(dim=1)
             iou[ours], row[ours] = best.clamp(min=0), torch.where(best < 0, -1, theirs[column])
@@ -50,5 +51,5 @@ def proposal_recall(boxes: Sequence[Tensor], truth: Truth) -> float:
     """The share of true objects, ignored ones aside, that some proposal of their image hits."""
     counted = truth[~truth.ignore]
     pairs = zip(boxes, counted.rows_by_image(len(boxes)), strict=True)
-    best = torch.cat([box_iou(counted.box[rows], bag).amax(dim=1) for bag, rows in pairs])
+    best = torch.cat([paired_iou(counted.box[rows, None], bag).amax(dim=1) for bag, rows in pairs])
     return (best >= HIT).float().mean().item()

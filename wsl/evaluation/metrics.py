@@ -12,7 +12,10 @@ from wsl.evaluation.precision import voc_curves
 
 
 def score_boxes(found: Detections, truth: Truth, classes: Sequence[str]) -> dict[str, float]:
-    """CorLoc and VOC's two kinds of AP, as fractions. A mean is over classes that have objects."""
+    """CorLoc, VOC's two kinds of AP, and the share of objects found by any box, as fractions.
+
+    A mean is over the classes that have objects.
+    """
     curves = voc_curves(found, truth)
 
     def named(mean: str, prefix: str, values: Mapping[int, float]) -> dict[str, float]:
@@ -22,6 +25,7 @@ def score_boxes(found: Detections, truth: Truth, classes: Sequence[str]) -> dict
     return {
         **named("corloc", "corloc", corloc(found, truth)),
         **named("map", "ap", {label: curve.eleven_point() for label, curve in curves.items()}),
+        **named("found", "found", {k: c.recall[-1:].sum().item() for k, c in curves.items()}),
         "map_all_points": fmean(curve.all_point() for curve in curves.values()),
     }
 

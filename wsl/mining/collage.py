@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -39,14 +40,20 @@ class Cutout:
     box: tuple[float, ...]
 
 
-def choose_cutouts(examples: Sequence[Example], classes: int) -> list[list[Cutout]]:
-    """Each class's best quarter: large, alone, clear of the border, and boxed with confidence."""
+def choose_cutouts(
+    examples: Sequence[Example], classes: int, most_classes: int | None = None
+) -> dict[int, list[Cutout]]:
+    """Each class's best quarter: large, alone, clear of the border, and boxed with confidence.
+
+    Only the `most_classes` with the best cutouts are given. That leaves out those that are
+    scenery, such as "field", and have no outline to learn.
+    """
     ranked: list[list[tuple[float, Cutout]]] = [[] for _ in range(classes)]
     for image, example in enumerate(examples):
         shapes = blobs(example.heat, example.tags)
         for label in example.tags.tolist():
             own, found = shapes[shapes.label == label], example.found[example.found.label == label]
-            box, alone = own.box[:1], len(own.box) == len(found.box) == 1
+            box, alone = own.box[:1], len(own.box) == len(found.box) == example.counts[label] == 1
             merit = (
                 found.score[0] * box_iou(box, found.box[:1])
                 * (box_area(box) / 0.12).clamp(max=1)
@@ -54,8 +61,11 @@ def choose_cutouts(examples: Sequence[Example], classes: int) -> list[list[Cutou
                 * (1.0 if alone else 0.7)
             )  # fmt: skip
             ranked[label].append((merit.item(), Cutout(image, label, tuple(box[0].tolist()))))
-    best = [[cutout for _, cutout in sorted(pairs, key=lambda p: -p[0])] for pairs in ranked]
-    return [cutouts[: min(MOST_CUTOUTS, max(3, len(cutouts) // 4))] for cutouts in best]
+    for pairs in ranked:
+        pairs[:] = sorted(pairs, key=lambda p: -p[0])[: min(MOST_CUTOUTS, max(3, len(pairs) // 4))]
+    filled = [label for label in range(classes) if ranked[label]]
+    best = sorted(filled, key=lambda label: -fmean(merit for merit, _ in ranked[label]))
+    return {label: [cutout for _, cutout in ranked[label]] for label in sorted(best[:most_classes])}
 
 
 class Collages(Extractor):
@@ -64,12 +74,18 @@ class Collages(Extractor):
     kind = "collages"
 
     def __init__(
-        self, photos: Sequence[Photo], examples: Sequence[Example], frozen: FrozenPart, seed: str
+        self,
+        photos: Sequence[Photo],
+        examples: Sequence[Example],
+        frozen: FrozenPart,
+        seed: str,
+        most_classes: int | None = None,
     ) -> None:
         super().__init__()
         self.photos, self.examples, self.frozen, self.seed = photos, examples, frozen, seed
         self.labels = torch.stack([example.labels for example in examples])
-        self.cutouts = choose_cutouts(examples, self.labels.shape[1])
+        self.cutouts = choose_cutouts(examples, self.labels.shape[1], most_classes)
+        self.classes = list(self.cutouts)
         self.cut = lru_cache(maxsize=1000)(self._cut)
 
     def settings(self) -> dict[str, Any]:
@@ -78,7 +94,7 @@ class Collages(Extractor):
                 (e.digest, e.labels.tolist(), digest(e.heat.numpy().tobytes()))
                 for e in self.examples
             ],
-            [[cutout.image for cutout in cutouts] for cutouts in self.cutouts],
+            [[cutout.image for cutout in cutouts] for cutouts in self.cutouts.values()],
         )
         return {
             "revision": 1,
@@ -97,14 +113,16 @@ class Collages(Extractor):
         record = store.read(blank.digest, "labels", "heat", "label", "box")
         labels, heat, label, box = (values.clone() for values in record.values())
         found = Found(label, box, torch.ones(len(box)))
-        return Example(store, blank.digest, labels, heat, found, pasted=True)
+        return Example(store, blank.digest, labels, labels == PRESENT, heat, found, exact=True)
 
     def prepare(self) -> None:
         self.frozen.prepare()
 
     def forward(self, sample: Sample) -> Record:
         chance = random.Random(f"{self.seed} {sample.photo.id}")
-        label = (sample.photo.id + int(fingerprint(self.seed), 16)) % len(self.cutouts)
+        label = self.classes[
+            (sample.photo.id + int(fingerprint(self.seed), 16)) % len(self.classes)
+        ]
         behind = chance.choice((self.labels[:, label] == PRESENT).nonzero()[:, 0].tolist())
         canvas = Canvas(self._open(behind))
         self._arrange(canvas, label, chance)
@@ -116,14 +134,14 @@ class Collages(Extractor):
         side = math.sqrt(canvas.image.width * canvas.image.height)
         size = side * _log_uniform(chance, 0.2, 0.75)
         x, y = self._row(canvas, label, size, chance)
-        other = chance.randrange(len(self.cutouts))
+        other = chance.choice(self.classes)
         if other != label and chance.random() < 0.35:
             piece = self._piece(chance.choice(self.cutouts[other]), 0.55 * size, chance)
             canvas.paste(
                 piece, other, x + chance.gauss(0, 0.1 * size), y + chance.gauss(0, 0.1 * size)
             )
         for _ in range(chance.randint(0, 2)):
-            kind = label if chance.random() < 0.3 else chance.randrange(len(self.cutouts))
+            kind = label if chance.random() < 0.3 else chance.choice(self.classes)
             self._row(canvas, kind, side * _log_uniform(chance, 0.06, 0.25), chance)
 
     def _row(

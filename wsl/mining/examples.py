@@ -26,6 +26,10 @@ class Found:
     def __getitem__(self, rows: Tensor) -> "Found":
         return Found(self.label[rows], self.box[rows], self.score[rows])
 
+    def rank(self) -> Tensor:
+        """How many boxes of its class come before each."""
+        return (self.label[:, None] == self.label).tril(-1).sum(dim=1)
+
     def relative_score(self) -> Tensor:
         """Each score as a share of the best of its class."""
         best = self.score.new_zeros(int(self.label.max()) + 1 if len(self.label) else 0)
@@ -36,14 +40,16 @@ class Found:
 @dataclass(frozen=True)
 class Example:
     """`labels` is PRESENT, ABSENT or UNKNOWN for each class, and `heat` has a map for each one
-    that is present. The tokens are in `store`. `pasted` marks a collage, whose boxes are exact."""
+    that is present. The tokens are in `store`. `exact` marks boxes that are known: a collage's,
+    or corrected ones. `counts` is the least number of each class's objects."""
 
     store: Store
     digest: str
     labels: Tensor
+    counts: Tensor
     heat: Tensor
     found: Found
-    pasted: bool = False
+    exact: bool = False
 
     @property
     def tags(self) -> Tensor:

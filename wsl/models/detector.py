@@ -7,8 +7,9 @@ import torch
 from pytorch_lightning import LightningModule
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
-from torchvision.ops import box_area, generalized_box_iou_loss
+from torchvision.ops import generalized_box_iou_loss
 
+from wsl.core.boxes import paired_iou
 from wsl.core.collection import ABSENT
 from wsl.core.compute import autocast
 from wsl.core.errors import WslError
@@ -109,10 +110,10 @@ class Detector(LightningModule):
             scene = Scene(*(column[boxed] for column in vars(scene).values()))
         drawn = zip(*(_draw_voters(batch[i]) for i in boxed), strict=True)
         cell, label, target = (torch.stack(column).to(self.device) for column in drawn)
-        photo_view = torch.tensor([[not batch[i].pasted] for i in boxed], device=self.device)
+        photo_view = torch.tensor([[not batch[i].exact] for i in boxed], device=self.device)
         boxes, qualities = self.head.vote(scene, cell, label, photo_view)
         target = (target * scene.extent).expand_as(boxes)
-        deserved = (2 * _paired_iou(boxes[1:].detach(), target[1:]) - 0.5).clamp(0, 1)
+        deserved = (2 * paired_iou(boxes[1:].detach(), target[1:]) - 0.5).clamp(0, 1)
         return {
             "box": 3 * generalized_box_iou_loss(boxes, target, reduction="mean"),
             "quality": 2 * binary_cross_entropy_with_logits(qualities, deserved),
@@ -127,9 +128,3 @@ def _draw_voters(example: Example) -> tuple[Tensor, Tensor, Tensor]:
     drawn = torch.multinomial(odds.flatten(), VOTES_AN_IMAGE, replacement=True)
     which = drawn // odds.shape[1]
     return drawn % odds.shape[1], found.label[which], found.box[which]
-
-
-def _paired_iou(a: Tensor, b: Tensor) -> Tensor:
-    sides = torch.minimum(a[..., 2:], b[..., 2:]) - torch.maximum(a[..., :2], b[..., :2])
-    shared = sides.clamp(min=0).prod(dim=-1)
-    return shared / (box_area(a) + box_area(b) - shared)

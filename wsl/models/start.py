@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from wsl.core.errors import WslError, check_range
 from wsl.core.files import digest
 from wsl.models.head import VotingHead
-from wsl.models.model import Model
+from wsl.models.voting_model import VotingModel
 from wsl.regions.backbone import BackboneSpec, SavedWeights, TokenBackbone
 
 
@@ -22,7 +22,7 @@ def fresh_head(tokens: Tensor, classes: int) -> VotingHead:
     return head
 
 
-def inherited_head(earlier: Model, classes: Sequence[str]) -> VotingHead:
+def inherited_head(earlier: VotingModel, classes: Sequence[str]) -> VotingHead:
     """Everything that knows no class is kept, and so are the classes whose names match."""
     head = VotingHead(len(earlier.head.mean), len(classes))
     state = {name: value.cpu() for name, value in earlier.head.state_dict().items()}

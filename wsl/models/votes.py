@@ -13,10 +13,17 @@ VOTERS, VOTERS_A_TAG = 160, 32
 BENEFIT_OF_DOUBT = 1.8
 
 
-def detect(head: VotingHead, grid: Tensor, tags: Tensor | None = None) -> Found:
-    """Boxes in one image, best first. With `tags`, those classes alone, and each at least once."""
+def detect(
+    head: VotingHead, grid: Tensor, tags: Tensor | None = None, among: Tensor | None = None
+) -> Found:
+    """Boxes in one image, best first, of any class or of those `among`.
+
+    With `tags`, of those classes alone, and each at least once.
+    """
     scene = head([grid])
     chance = scene.logits[0].sigmoid().cpu()
+    if among is not None:
+        chance = chance * torch.isin(torch.arange(chance.shape[1]), among)
     cell, label = _voters(chance, tags)
     if not len(cell):
         return Found(label, torch.zeros(0, 4), torch.zeros(0))
@@ -26,9 +33,14 @@ def detect(head: VotingHead, grid: Tensor, tags: Tensor | None = None) -> Found:
     box = (boxes[-1] / scene.extent).clamp(0, 1).view(2, -1, 4).cpu()
     quality = qualities[-1].sigmoid().view(2, -1).cpu()
     choice = ((quality[1] > BENEFIT_OF_DOUBT * quality[0]).long(), torch.arange(len(cell)))
-    presence = chance.topk(3, dim=0).values.mean(dim=0)
+    present = presence(chance)[label]
     with torch.autocast("cpu", enabled=False):
-        return _tally(label, box[choice], quality[choice], chance[cell, label], presence[label])
+        return _tally(label, box[choice], quality[choice], chance[cell, label], present)
+
+
+def presence(chance: Tensor) -> Tensor:
+    """How strongly each class shows in an image, from its (cells, classes) probabilities."""
+    return chance.topk(3, dim=0).values.mean(dim=0)
 
 
 def _voters(chance: Tensor, tags: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -43,7 +55,7 @@ def _voters(chance: Tensor, tags: Tensor | None) -> tuple[Tensor, Tensor]:
     return cell[odds > 0], tags.expand_as(cell)[odds > 0]
 
 
-def _tally(label: Tensor, box: Tensor, quality: Tensor, chance: Tensor, presence: Tensor) -> Found:
+def _tally(label: Tensor, box: Tensor, quality: Tensor, chance: Tensor, present: Tensor) -> Found:
     """Average the votes that agree, and score each by its voters' confidence and number."""
     box = torch.cat([box[:, :2].clamp(max=1 - 1e-3), box[:, 2:]], dim=1)
     box[:, 2:] = torch.maximum(box[:, 2:], box[:, :2] + 1e-3)
@@ -53,6 +65,6 @@ def _tally(label: Tensor, box: Tensor, quality: Tensor, chance: Tensor, presence
     agreeing /= agreeing.sum(dim=1, keepdim=True)
     support = overlap.square() @ chance + 1e-12
     share = support / (rivals * support).amax(dim=1)
-    score = (agreeing @ confidence) * (share**0.5 * presence).sqrt() * support / (support + 1)
+    score = (agreeing @ confidence) * (share**0.5 * present).sqrt() * support / (support + 1)
     box = (agreeing @ box).clamp(0, 1)
     return Found(label, box, score)[batched_nms(box, score, label, 0.4)]

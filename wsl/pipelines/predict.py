@@ -10,7 +10,7 @@ from wsl.core.boxes import Detections
 from wsl.core.collection import UNKNOWN
 from wsl.core.errors import WslError, check_range
 from wsl.core.progress import progress
-from wsl.models import model
+from wsl.models.loading import find, load
 from wsl.outputs.coco import coco_json
 from wsl.pipelines.run import Run
 from wsl.pipelines.stages import announce, read_source
@@ -24,8 +24,8 @@ def predict(cfg: DictConfig) -> dict[str, float]:
     if cfg.run is None:
         raise WslError("Say which model to use, with run=<a run's folder>.")
     check_range("threshold", cfg.threshold, 0, 1, whole=False)
-    trained, run = model.load(str(cfg.run), cfg.device, cfg.precision), Run(cfg)
-    run.protect(model.find(str(cfg.run)))
+    trained, run = load(str(cfg.run), cfg.device, cfg.precision), Run(cfg)
+    run.protect(find(str(cfg.run)))
     source = read_source(run)
     photos, parts = source.collection.photos, []
     with run.started():

@@ -2,7 +2,7 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +10,11 @@ import torch
 from hydra.utils import get_object
 
 from wsl.core.boxes import Detections
-from wsl.core.collection import Collection, Photo
+from wsl.core.collection import Bag, Clip, Collection, Photo
 from wsl.core.compute import choose_device, choose_dtype
+from wsl.core.errors import WslError
 from wsl.data.source import Source, assemble
-from wsl.data.store import Store
+from wsl.data.store import Record, Store
 from wsl.evaluation.metrics import score_boxes
 from wsl.mining.examples import Found
 from wsl.models.encoder import encode
@@ -24,6 +25,12 @@ from wsl.regions.extractor import Extractor
 
 log = logging.getLogger(__name__)
 
+SUITS = {
+    Photo: "experiment=tags, captions, negative_mining or webly",
+    Clip: "experiment=negative_mining_video",
+    Bag: "experiment=webly",
+}
+
 
 def build(section: dict[str, Any], **extra: Any) -> Any:
     """Call a section's `_target_`. Hydra's `instantiate` would bury our errors in its own."""
@@ -31,8 +38,8 @@ def build(section: dict[str, Any], **extra: Any) -> Any:
     return get_object(arguments.pop("_target_"))(**arguments)
 
 
-def read_source(run: Run) -> Source:
-    section = dict(run.config["data"])
+def read_source(run: Run, **changes: Any) -> Source:
+    section = run.config["data"] | changes
     classes, exclude = section.pop("classes", None), section.pop("exclude", ())
     with run.stage("data"):
         return assemble(build(section), classes, exclude)
@@ -60,12 +67,16 @@ def record_scores(run: Run, found: Detections, source: Source) -> None:
 class Extraction:
     """Fills the stores of some photos. A stage runs after those it needs, and only once."""
 
-    def __init__(self, run: Run, photos: Sequence[Photo], backbone: BackboneSpec) -> None:
-        self.run, self.photos = run, photos
+    def __init__(
+        self, run: Run, photos: Sequence[Photo], backbone: BackboneSpec | None = None
+    ) -> None:
+        self.run, self.photos, self.backbone = run, photos, backbone
         self.cache = Path(str(run.config["cache"])).expanduser()
         self.device = choose_device(run.config["device"])
         self.dtype = choose_dtype(run.config["precision"], self.device)
-        self.extractors: dict[str, Extractor] = {"tokens": Tokens(backbone, self.dtype)}
+        self.extractors: dict[str, Extractor] = {}
+        if backbone is not None:
+            self.extractors["tokens"] = Tokens(backbone, self.dtype)
         self.stores: dict[str, Store] = {}
 
     def __getitem__(self, stage: str) -> Store:
@@ -73,20 +84,40 @@ class Extraction:
             extractor = self.extractors[stage]
             earlier = {need: self[need] for need in extractor.needs}
             with self.run.stage(stage):
+                extractor.fit(self.photos, self.cache, self.run.config.get("seed", 0), earlier)
                 self.stores[stage] = encode(
                     extractor, self.photos, self.cache, self.device, earlier
                 )
         return self.stores[stage]
+
+    def remembered(
+        self, kind: str, collection: Collection, settings: object, compute: Callable[[], Record]
+    ) -> Record:
+        """A result that depends on every photo and label, computed once."""
+        described = {"revision": 1, "from": collection.fingerprint(), "settings": settings}
+        store = Store(self.cache, kind, described)
+        if "all" not in store:
+            store.write({"all": compute()})
+        return {name: values.clone() for name, values in store.read("all").items()}
 
 
 class Experiment(ABC):
     """A recipe. It checks its settings when it is made, and is never given true boxes."""
 
     extraction: Extraction
+    reads: tuple[type[Photo], ...] = (Photo,)
 
     def __init__(self, run: Run, collection: Collection) -> None:
-        self.run, self.config, self.collection = run, run.config, collection
+        self.run, self.config = run, run.config
+        if (kind := type(collection.photos[0])) not in self.reads:
+            raise WslError(f"{collection.origin} does not suit this experiment. Use {SUITS[kind]}.")
+        self.collection = self.weak_labels(collection)
+        self.collection.check_learnable()
+
+    def weak_labels(self, collection: Collection) -> Collection:
+        """What to learn from: by default, the tags."""
+        return collection
 
     @abstractmethod
-    def annotate(self) -> Detections:
-        """At least one box for each tag of each photo."""
+    def annotate(self) -> Detections | None:
+        """At least one box for each tag of each photo. It may drop classes from `collection`."""

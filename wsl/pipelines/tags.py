@@ -4,14 +4,12 @@ import math
 from dataclasses import replace
 
 import torch
-from pytorch_lightning.callbacks import ModelCheckpoint
-from pytorch_lightning.loggers import CSVLogger, TensorBoardLogger
 from torch import Tensor
 
 from wsl.core.boxes import Detections
 from wsl.core.collection import Collection
 from wsl.core.compute import across_cores
-from wsl.core.errors import check_choice, check_range
+from wsl.core.errors import WslError, check_choice, check_range
 from wsl.core.files import digest, fingerprint
 from wsl.core.progress import progress
 from wsl.data.datamodule import Batches
@@ -19,11 +17,12 @@ from wsl.data.store import Store
 from wsl.mining.collage import Collages
 from wsl.mining.examples import Example, Found, blobs
 from wsl.mining.heat import CUES, HeatMapper
-from wsl.models import model
 from wsl.models.detector import Detector
 from wsl.models.encoder import encode
+from wsl.models.loading import FILE, find, load
 from wsl.models.start import TunableBackbone, fresh_head, inherited_head
-from wsl.models.trainer import make_trainer
+from wsl.models.voting_model import VotingModel
+from wsl.pipelines.fitting import fit
 from wsl.pipelines.run import Run
 from wsl.pipelines.stages import Experiment, Extraction, in_pixels
 from wsl.regions.backbone import BackboneSpec, FrozenPart
@@ -52,12 +51,17 @@ class Tags(Experiment):
             for key, (low, high) in keys.items():
                 whole = isinstance(low, int)
                 check_range(f"{section}.{key}", self.config[section][key], low, high, whole)
+        check_range("collages.classes", self.config["collages"]["classes"] or 1, 1, 5000)
         for cue in self.config["heat"]["cues"]:
             check_choice("heat.cues", cue, CUES)
         init, unfrozen = self.config["init"], self.config["detector"]["unfreeze"]
-        self.earlier = None if init is None else model.load(str(init), "cpu")
+        self.earlier: VotingModel | None = None
         if init is not None:
-            run.protect(model.find(str(init)))
+            earlier = load(str(init), "cpu")
+            if not isinstance(earlier, VotingModel):
+                raise WslError(f"init={init} must be a run of experiment=tags or captions.")
+            self.earlier = earlier
+            run.protect(find(str(init)))
         spec = self.earlier.spec if self.earlier else BackboneSpec(**self.config["backbone"])
         self.backbone = TunableBackbone(spec, unfrozen)
         self.extraction = Extraction(run, collection.photos, spec)
@@ -73,19 +77,19 @@ class Tags(Experiment):
                 self._fit(detector, examples + collages * COLLAGE_REPEATS, number)
                 examples = self._relabel(detector, examples)
             trained = self._model(detector, examples)
-            self.run.write(model.FILE, trained.to_bytes())
+            self.run.write(FILE, trained.to_bytes())
             found = [trained.calibrated(example.found) for example in examples]
         return in_pixels(found, self.collection.photos)
 
     def _first_guess(self) -> list[Example]:
         tokens, collection, examples = self.extraction["tokens"], self.collection, []
         store = tokens if self.backbone.tail is None else self.extraction["frozen"]
+        counts = collection.least_objects()
         with self.run.stage("heat"):
             for i, heat in enumerate(self._heat_maps(tokens)):
                 found = blobs(heat, collection.tags(i))
-                examples.append(
-                    Example(store, collection.photos[i].digest, collection.labels[i], heat, found)
-                )
+                key, labels = collection.photos[i].digest, collection.labels[i]
+                examples.append(Example(store, key, labels, counts[i], heat, found))
         return examples
 
     def _heat_maps(self, tokens: Store) -> list[Tensor]:
@@ -124,65 +128,43 @@ class Tags(Experiment):
             frozen, seed = extraction.extractors["frozen"], f"{self.config['seed']} {number}"
             assert isinstance(frozen, FrozenPart)
             maker, blanks = (
-                Collages(self.collection.photos, examples, frozen, seed),
+                Collages(self.collection.photos, examples, frozen, seed, limits["classes"]),
                 Collages.blanks(count),
             )
             store = encode(maker, blanks, extraction.cache, extraction.device, {})
             return [Collages.example(store, blank) for blank in blanks]
 
     def _fit(self, detector: Detector, examples: list[Example], number: int) -> None:
-        """Train for one round, or go on from its checkpoint if that had the same inputs."""
-        settings, folder = self.config["detector"], self.run.folder
+        settings = self.config["detector"]
         epochs, size = settings["epochs"], settings["batch_size"]
         inputs = [
             (e.store.key, e.digest, e.labels.tolist(), e.found.box.tolist()) for e in examples
         ]
-        start = [
-            digest(value.cpu().numpy().tobytes()) for value in detector.head.state_dict().values()
-        ]
-        name = f"round{number + 1}-{fingerprint(self.run.settings, inputs, start)[:12]}"
-        checkpoint = folder / "checkpoints" / f"{name}.ckpt"
         wanted = math.ceil(settings["least_steps"] * size / epochs)
         items = examples * max(1, wanted // len(examples))
         items += examples[: max(0, wanted - len(items))]
-        table = CSVLogger(folder / "logs", f"round{number + 1}")  # a new version at each start
-        board = TensorBoardLogger(
-            table.save_dir, table.name, table.version, default_hp_metric=False
-        )
-        trainer = make_trainer(
-            self.extraction.device,
-            f"Training, round {number + 1}",
-            epochs * len(items),
-            max_epochs=epochs,
-            gradient_clip_val=2.0,
-            logger=[table, board],
-            log_every_n_steps=min(10, math.ceil(len(items) / size)),
-            enable_checkpointing=True,
-            callbacks=[ModelCheckpoint(checkpoint.parent, name, enable_version_counter=False)],
-        )
+        batches, name = Batches(items, size, self.config["seed"] + number), f"round{number + 1}"
         with self.run.stage("detector"):
-            trainer.fit(
-                detector.train(),
-                datamodule=Batches(items, size, self.config["seed"] + number),
-                ckpt_path=checkpoint if checkpoint.exists() else None,
-                weights_only=True,
-            )
+            fit(self.run, name, detector, batches, inputs, epochs, self.extraction.device)
 
     def _relabel(self, detector: Detector, examples: list[Example]) -> list[Example]:
         detector.to(self.extraction.device).eval()
 
         def one(example: Example) -> Example:
             found: Found = detector(example)
-            return replace(example, found=found[found.relative_score() >= FURTHER_INSTANCE])
+            counted = found.rank() < example.counts[found.label]
+            return replace(
+                example, found=found[counted | (found.relative_score() >= FURTHER_INSTANCE)]
+            )
 
         with self.run.stage("relabelling"), across_cores() as each:
             return list(progress("Relabelling", each(one, examples), len(examples)))
 
-    def _model(self, detector: Detector, examples: list[Example]) -> model.Model:
+    def _model(self, detector: Detector, examples: list[Example]) -> VotingModel:
         """The score 0.5 is put where a box would count as a further instance in a typical photo."""
         best = torch.cat([e.found.score[e.found.relative_score() == 1] for e in examples])
         midpoint = max(FURTHER_INSTANCE * best.median().item(), 1e-6)
         device, dtype = self.extraction.device, self.extraction.dtype
-        return model.Model(
-            self.collection.classes, self.backbone.saved(), detector.head, midpoint, device, dtype
+        return VotingModel(
+            self.collection.classes, device, dtype, self.backbone.saved(), detector.head, midpoint
         )

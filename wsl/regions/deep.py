@@ -8,10 +8,11 @@ from torch import Tensor
 from torch.nn.functional import linear
 from torchvision.ops import roi_align
 
+from wsl.core.collection import Bag
 from wsl.core.errors import WslError, check_choice
 from wsl.data.store import Record
 from wsl.regions.backbone import BackboneSpec, NetworkExtractor
-from wsl.regions.extractor import Sample
+from wsl.regions.extractor import Extractor, Sample
 from wsl.regions.pooling import box_means
 
 
@@ -87,3 +88,29 @@ class Fc7(NetworkExtractor):
             self.backbone.pixels(image.crop(box), (self.WARPED, self.WARPED)) for box in corners
         )
         return torch.cat([self.backbone.model.features(crop) for crop in crops])
+
+
+class WholeImage(Extractor):
+    """One descriptor for the image: the mean of its tokens."""
+
+    kind = "whole"
+    needs = ("tokens",)
+
+    def settings(self) -> dict[str, Any]:
+        return {"revision": 1}
+
+    def forward(self, sample: Sample) -> Record:
+        return {"features": sample.read("tokens", "tokens").float().mean(dim=(0, 1))}
+
+
+class GivenFeatures(Extractor):
+    """Stores the features that a `Bag` brought."""
+
+    kind = "given"
+
+    def settings(self) -> dict[str, Any]:
+        return {"revision": 1}
+
+    def forward(self, sample: Sample) -> Record:
+        assert isinstance(sample.photo, Bag)
+        return {"features": sample.photo.features}

@@ -1,8 +1,8 @@
 """What a stage of extraction is: one image in, named tensors out."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -14,19 +14,35 @@ from wsl.data.images import open_photo
 from wsl.data.store import Record, Store
 
 
-@dataclass(frozen=True)
 class Sample:
     """A photo, with what earlier stages stored for it. Nothing is read until it is asked for."""
 
-    photo: Photo
-    stores: Mapping[str, Store]
-    device: torch.device
+    def __init__(self, photo: Photo, stores: Mapping[str, Store], device: torch.device) -> None:
+        self.photo, self.stores, self.device = photo, stores, device
 
     def image(self) -> Image.Image:
         return open_photo(self.photo)
 
     def read(self, stage: str, name: str) -> Tensor:
         return self.stores[stage].read(self.photo.digest, name)[name].to(self.device)
+
+
+class Unstored(Sample):
+    """An image in memory. Each stage is run when it is first read."""
+
+    def __init__(
+        self, image: Image.Image, extractors: Mapping[str, "Extractor"], device: torch.device
+    ) -> None:
+        self._image, self.extractors, self.device = image, extractors, device
+        self.records: dict[str, Record] = {}
+
+    def image(self) -> Image.Image:
+        return self._image
+
+    def read(self, stage: str, name: str) -> Tensor:
+        if stage not in self.records:
+            self.records[stage] = self.extractors[stage](self)
+        return self.records[stage][name].to(self.device)
 
 
 class Extractor(nn.Module, ABC):
@@ -38,6 +54,11 @@ class Extractor(nn.Module, ABC):
     @abstractmethod
     def settings(self) -> dict[str, Any]:
         """Everything that changes the output. Raise its `revision` when the code does."""
+
+    def fit(
+        self, photos: Sequence[Photo], cache: Path, seed: int, earlier: Mapping[str, Store]
+    ) -> None:
+        """Learn what `settings` depends on from the whole collection, such as a codebook."""
 
     def prepare(self) -> None:
         """Load weights. This is called only if some image is missing from the store."""

@@ -1,6 +1,6 @@
 """Bags of visual words over dense SIFT."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from wsl.core.errors import WslError, check_range
 from wsl.core.files import digest, fingerprint, write_whole
 from wsl.core.progress import progress
 from wsl.data.images import open_photo
-from wsl.data.store import Record
+from wsl.data.store import Record, Store
 from wsl.regions.extractor import Extractor, Sample
 from wsl.regions.sift import dense_sift
 from wsl.search.blocks import TorchBlock
@@ -40,7 +40,9 @@ class BagOfWords(Extractor):
         check_range("features.bin_size", bin_size, 2, 64)
         self.words, self.step, self.bin_size = words, step, bin_size
 
-    def fit(self, photos: Sequence[Photo], cache: Path, seed: int) -> None:
+    def fit(
+        self, photos: Sequence[Photo], cache: Path, seed: int, earlier: Mapping[str, Store]
+    ) -> None:
         """Learn the codebook with FAISS's k-means, or load the one learnt from these photos."""
         distinct = {photo.digest: photo for photo in photos}
         chosen = sorted(distinct)[:CODEBOOK_PHOTOS]  # digests are in random order already

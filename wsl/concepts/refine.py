@@ -1,0 +1,109 @@
+"""Clustered multitask refinement (Ni et al. 2017, Eq. 6 to 8), as relaxed by Jacob et al. 2009.
+
+With the classifiers as the rows of W, and Π centring them, the penalty of Eq. 8 is
+
+    |W|² + α Ω_inter + β Ω_intra  =  K |mean of W|² + tr(Wᵀ Π Σ⁻¹ Π W),
+
+where Σ has the eigenvalue 1 / (1 + α) in the T - 1 directions between clusters, and 1 / (1 + β) in
+the others. The relaxation lets Σ be any symmetric matrix with that trace and eigenvalues between
+those two. The problem is then convex, and the best Σ for a given W has a closed form.
+"""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.optimize import brentq
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from wsl.core.errors import check_range
+from wsl.core.progress import progress
+
+BATCH, STEPS_A_SIGMA = 512, 50
+
+
+@dataclass(frozen=True)
+class Refinement:
+    """`strength` is λ, `between` is α and `within` is β. `clusters` is T; None is half of K."""
+
+    enabled: bool = True
+    strength: float = 0.002
+    between: float = 0.0
+    within: float = 4.0
+    clusters: int | None = None
+    steps: int = 600
+
+    def __post_init__(self) -> None:
+        check_range("refine.strength", self.strength, 0, 1000, whole=False)
+        check_range("refine.between", self.between, 0, 1e6, whole=False)
+        check_range("refine.within", self.within, self.between, 1e6, whole=False)
+        check_range("refine.clusters", 1 if self.clusters is None else self.clusters, 1, 5000)
+        check_range("refine.steps", self.steps, 1, 1_000_000)
+
+    def fit(self, features: Tensor, targets: Tensor, start: Tensor, seed: int) -> Tensor:
+        """Minimise Eq. 6 by turns over W and Σ. Planes are (concepts, dimensions + 1), bias last.
+
+        `targets` is (instances, concepts), of 1, -1 or 0. A concept's positives weigh as much as
+        its negatives; with Eq. 7's plain mean the minimum is to call everything negative.
+        """
+        planes = start.clone().requires_grad_()
+        generator = torch.Generator().manual_seed(seed)
+        optimizer = torch.optim.Adam([planes], 2 / math.sqrt(features.shape[1]))
+        schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, self.steps)
+        weights = [len(targets) / (targets == y).sum(dim=0).clamp(min=1) for y in (1, -1)]
+        positive, negative = (weight.to(planes.device) for weight in weights)
+        for step in progress("Refining", range(self.steps)):
+            if step % STEPS_A_SIGMA == 0:
+                vectors, values = self.covariance(planes[:, :-1].detach())
+                inverse = (vectors / values) @ vectors.T
+            rows = torch.randint(len(features), (BATCH,), generator=generator)
+            x, y = (part[rows].to(planes.device).float() for part in (features, targets))
+            hinge = (1 - y * (x @ planes[:, :-1].T + planes[:, -1])).relu()
+            loss = (hinge * ((y > 0) * positive + (y < 0) * negative * NEGATIVE)).mean(dim=0).sum()
+            optimizer.zero_grad()
+            (loss + self.strength * penalty(planes[:, :-1], inverse)).backward()
+            optimizer.step()
+            schedule.step()
+        return planes.detach()
+
+    def covariance(self, weights: Tensor) -> tuple[Tensor, Tensor]:
+        """The eigenvectors and eigenvalues of the best Σ: W's singular values, scaled and clipped."""
+        low, high = 1 / (1 + self.within), 1 / (1 + self.between)
+        centred = (weights - weights.mean(dim=0)).double()
+        squares, vectors = torch.linalg.eigh(centred @ centred.T)
+        singular = squares.clamp(min=1e-24).sqrt()
+        spare = self._count(len(weights)) - 1
+        trace = spare * high + (len(weights) - spare) * low
+
+        def values(log_scale: float) -> Tensor:
+            return (singular * math.exp(log_scale)).clamp(low, high)
+
+        def excess(log_scale: float) -> float:
+            return values(log_scale).sum().item() - trace
+
+        flat = not excess(-60) < 0 < excess(60)
+        return vectors.float(), values(-60 if flat else brentq(excess, -60, 60)).float()
+
+    def assignment(self, planes: Tensor) -> list[list[int]]:
+        """Round the relaxation to at most T clusters, by Ward's method on the rows of Σ's root."""
+        if len(planes) < 2:
+            return [[0]]
+        vectors, values = self.covariance(planes[:, :-1].cpu())
+        places = normalize(vectors * (values - values.min()).sqrt(), dim=1).double()
+        number = fcluster(linkage(places, "ward"), self._count(len(planes)), "maxclust")
+        return [(number == n).nonzero()[0].tolist() for n in sorted(set(number))]
+
+    def _count(self, concepts: int) -> int:
+        return min(concepts, self.clusters or max(1, concepts // 2))
+
+
+NEGATIVE = 1.0
+
+
+def penalty(weights: Tensor, inverse: Tensor) -> Tensor:
+    mean = weights.mean(dim=0)
+    return (
+        len(weights) * mean.square().sum() + (inverse @ (weights - mean) * (weights - mean)).sum()
+    )

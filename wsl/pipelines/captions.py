@@ -1,0 +1,18 @@
+"""`experiment=captions`: concepts and counts from the text, into the engine of `experiment=tags`."""
+
+from wsl.core.boxes import Detections
+from wsl.core.collection import Collection
+from wsl.pipelines.concepts import Concepts, write_clusters
+from wsl.pipelines.tags import Tags
+
+
+class Captions(Tags):
+    def weak_labels(self, collection: Collection) -> Collection:
+        self.concepts = Concepts(self.run, collection)
+        return self.concepts.collection
+
+    def annotate(self) -> Detections:
+        self.collection = self.concepts.prune(self.extraction)
+        groups = [self.concepts.words[name] for name in self.collection.classes]
+        write_clusters(self.run, [words for words in groups if len(words) > 1])
+        return super().annotate()

@@ -1,0 +1,1 @@
+"""From a caption to its concepts and their counts."""
