@@ -16,7 +16,7 @@ from pathlib import Path
 from statistics import fmean
 
 import torch
-from hydra import compose, initialize_config_dir
+from harness import config
 
 import wsl
 from wsl.core.boxes import Detections, Truth
@@ -27,7 +27,6 @@ from wsl.data.source import Source, assemble
 from wsl.data.voc import read_voc
 from wsl.evaluation.metrics import score_boxes
 from wsl.evaluation.precision import coco_ap
-from wsl.pipelines.cli import CONF
 from wsl.pipelines.train import train
 
 # COCO's classes that VOC lacks, fixed before any result was seen.
@@ -51,8 +50,7 @@ def annotate(
             for image, labels in tags.items()
         ]
         csv.writer(file).writerows([("image", "tags"), *rows])
-    with initialize_config_dir(str(CONF), version_base="1.3"):
-        train(compose("train", ["data=table", f"data.path='{table}'", f"out='{out}'", *overrides]))
+    train(config("train", out, table, "data=table", *overrides))
     return relabelled(*read_results(out / "annotations.json", collection), source)
 
 

@@ -3,10 +3,12 @@
 defaults:
   - /proposals: segments
   - /features: words
+  - /scorer: siva
   - _self_
 
 pipeline: wsl.pipelines.negative_mining.NegativeMining
 normalize: root  # root, l1 or none
 metric: l1  # l1, l2 or cosine
-scorers: [negative, saliency]  # summed; any of negative, saliency, random
+scorers: [negative, saliency]  # summed; any of those under `scorer`
+rounds: 0  # of a linear detector, trained on the picks
 search: pruned  # pruned or faiss; both are exact

@@ -21,6 +21,11 @@ def volume(boxes: Tensor) -> Tensor:
     return (high - low).prod(dim=-1)
 
 
+def flat(boxes: Tensor) -> Tensor:
+    """Cuboids without their times. Boxes stay as they are."""
+    return boxes[:, [0, 1, 3, 4]] if boxes.shape[1] == 6 else boxes
+
+
 def paired_iou(a: Tensor, b: Tensor) -> Tensor:
     """Intersection over union of boxes or cuboids, broadcast over all axes but the last."""
     (a_low, a_high), (b_low, b_high) = a.chunk(2, dim=-1), b.chunk(2, dim=-1)

@@ -1,5 +1,6 @@
 """PASCAL VOC in the devkit's layout."""
 
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -7,11 +8,15 @@ from wsl.core.errors import WslError
 from wsl.core.names import class_name
 from wsl.data.source import Entry, Listing, existing
 
+Thing = tuple[str, Sequence[float], bool]
+POSED = ("aeroplane", "bicycle", "boat", "bus", "horse", "motorbike")
+
 
 def read_voc(
     path: str | Path | None,
     split: str = "trainval",
     download: bool = False,
+    objects: Callable[[ElementTree.Element], list[Thing]] | None = None,
 ) -> Listing:
     """`path` holds `JPEGImages`, or holds the `VOCdevkit/VOC2007` that `download` makes."""
     if download and path is not None and not _split_file(Path(path).expanduser(), split).exists():
@@ -29,11 +34,18 @@ def read_voc(
         )
     lines = listing.read_text(encoding="utf-8-sig").splitlines()
     stems = list(dict.fromkeys(line.strip() for line in lines if line.strip()))
-    entries = [_read_annotation(listing.parents[2], stem) for stem in stems]
+    entries = [_read_annotation(listing.parents[2], stem, objects or _object) for stem in stems]
     if all(stem.isdecimal() for stem in stems) and len(set(map(int, stems))) == len(stems):
         for entry, stem in zip(entries, stems, strict=True):
             entry.id = int(stem)
     return Listing(str(listing), entries, boxed=True)
+
+
+def read_voc6x2(
+    path: str | Path | None, split: str = "trainval", download: bool = False
+) -> Listing:
+    """Six classes, each as two: facing left and facing right."""
+    return read_voc(path, split, download, _posed)
 
 
 def _split_file(path: Path, split: str) -> Path:
@@ -42,19 +54,37 @@ def _split_file(path: Path, split: str) -> Path:
     return root / "ImageSets" / "Main" / f"{split}.txt"
 
 
-def _read_annotation(root: Path, stem: str) -> Entry:
+def _read_annotation(
+    root: Path, stem: str, objects: Callable[[ElementTree.Element], list[Thing]]
+) -> Entry:
     entry = Entry(f"{stem}.jpg", root / "JPEGImages" / f"{stem}.jpg")
     file = root / "Annotations" / f"{stem}.xml"
     try:
         for item in ElementTree.parse(file).findall("object"):
-            x1, y1, x2, y2 = (
-                float(item.findtext(f"bndbox/{side}", ""))
-                for side in ("xmin", "ymin", "xmax", "ymax")
-            )
-            difficult = item.findtext("difficult", "").strip() == "1"
-            # VOC counts pixels from 1 and includes the last.
-            box = (x1 - 1, y1 - 1, x2, y2)
-            entry.objects.append((class_name(item.findtext("name", "")), box, difficult))
+            entry.objects += objects(item)
     except (OSError, ElementTree.ParseError, ValueError) as error:
         raise WslError(f"{file}: cannot be read as a VOC annotation ({error}).") from error
     return entry
+
+
+def _object(item: ElementTree.Element) -> list[Thing]:
+    x1, y1, x2, y2 = (
+        float(item.findtext(f"bndbox/{side}", "")) for side in ("xmin", "ymin", "xmax", "ymax")
+    )
+    difficult = item.findtext("difficult", "").strip() == "1"
+    # VOC counts pixels from 1 and includes the last.
+    return [(class_name(item.findtext("name", "")), (x1 - 1, y1 - 1, x2, y2), difficult)]
+
+
+def _posed(item: ElementTree.Element) -> list[Thing]:
+    """Any other object of the class keeps its image out of the negatives, and cannot be hit."""
+    ((name, box, difficult),) = _object(item)
+    whole = not difficult and item.findtext("truncated", "").strip() != "1"
+    pose = class_name(item.findtext("pose", ""))
+    return [
+        (f"{name} {side}", box, False)
+        if whole and pose == side
+        else (f"{name} {side}", (0, 0, 0, 0), True)
+        for side in ("left", "right")
+        if name in POSED
+    ]

@@ -1,57 +1,126 @@
-"""One region for each tagged photo, by the sum of the chosen scores."""
+"""Instance scorers, and their fusion into one pick for each tagged bag (Siva et al. 2012, 4.2)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from wsl.core.errors import WslError, check_choice
+from wsl.core.errors import WslError
 from wsl.mining.bags import Bags
+from wsl.regions.proposals import unit_range
 from wsl.search.rows import Rows
-from wsl.search.winners import Search, first_largest
-
-SCORERS = ("negative", "saliency", "random")
+from wsl.search.winners import Progress, Search, first_largest
 
 
-def check_scorers(scorers: Sequence[str]) -> None:
-    if not isinstance(scorers, list | tuple) or not scorers:
-        raise WslError(f"scorers={scorers} should be a list, such as [negative,saliency].")
-    for name in scorers:
-        check_choice("scorers", name, SCORERS)
+@dataclass
+class Problem:
+    """One class: the numbers of the bags that are tagged with it, and of those that lack it.
 
-
-def pick_regions(
-    bags: Bags,
-    positives: Tensor,
-    negatives: Tensor,
-    scorers: Sequence[str],
-    search: Search,
-    generator: torch.Generator,
-) -> tuple[Tensor, Tensor]:
-    """The winning row of each positive bag, and the mean of its scores (Siva et al., Eq. 1 and 2).
-
-    Every score lies in [0, 1]. N, the distance to the nearest negative, is put there by dividing
-    by its largest value in the class.
+    `rows` and `negative_rows` index `bags.features`, `bags.boxes` and `bags.saliency`.
     """
-    rows, sizes = bags.rows(positives), bags.sizes[positives]
-    prior = torch.zeros(len(rows))
-    if "saliency" in scorers:
-        prior += bags.saliency[rows]
-    if "random" in scorers:
-        prior += torch.rand(len(rows), generator=generator)
-    if "negative" not in scorers:
-        best = first_largest(prior, torch.repeat_interleave(sizes), len(sizes))
-        return rows[best], prior[best] / len(set(scorers))
 
-    device = search.pool.device
-    regions, against = Rows(search.pool, rows.to(device)), bags.rows(negatives).to(device)
-    if prior.any():  # the scale must be known first: it is the winner of all regions as one bag
-        largest = search.winners(regions, sizes.sum()[None].to(device), against)[1].item() or 1.0
-        index, distance = search.winners(
-            regions, sizes.to(device), against, prior.to(device) * largest
+    bags: Bags
+    positives: Tensor
+    negatives: Tensor
+    search: Search
+    seed: int = 0
+    progress: Progress = field(default_factory=Progress, repr=False)
+
+    @cached_property
+    def rows(self) -> Tensor:
+        return self.bags.rows(self.positives)
+
+    @cached_property
+    def negative_rows(self) -> Tensor:
+        return self.bags.rows(self.negatives)
+
+    @property
+    def sizes(self) -> Tensor:
+        return self.bags.sizes[self.positives]
+
+    def generator(self) -> torch.Generator:
+        return torch.Generator().manual_seed(self.seed)
+
+    def best(self, score: Tensor) -> Tensor:
+        """The place in `rows` of each positive bag's highest score."""
+        return first_largest(score, torch.repeat_interleave(self.sizes), len(self.positives))
+
+
+# Gives a number for each of `problem.rows`. Higher is more likely the object.
+Scorer = Callable[[Problem], Tensor]
+
+
+class Saliency:
+    """Φ, as the proposer gave it."""
+
+    def __call__(self, problem: Problem) -> Tensor:
+        return problem.bags.saliency[problem.rows]
+
+
+class Random:
+    def __call__(self, problem: Problem) -> Tensor:
+        return torch.rand(len(problem.rows), generator=problem.generator())
+
+
+class Negative:
+    """N, the distance to the nearest negative. `fuse` never needs all of these distances."""
+
+    def __call__(self, problem: Problem) -> Tensor:
+        regions, _, against = self._on_device(problem)
+        return problem.search.distances(regions, against).cpu()
+
+    def pick(self, problem: Problem, prior: Tensor) -> tuple[Tensor, Tensor]:
+        """Each bag's place with the largest N + prior, and its N, as a share of the class's largest."""
+        (regions, sizes, against), search = self._on_device(problem), problem.search
+        known = problem.progress
+        if prior.any():  # the scale must be known first: it is the winner of all regions as one bag
+            largest = (
+                search.winners(regions, sizes.sum()[None], against, None, known)[1].item() or 1.0
+            )
+            index, distance = search.winners(
+                regions, sizes, against, prior.to(sizes.device) * largest, known
+            )
+        else:
+            index, distance = search.winners(regions, sizes, against, None, known)
+            largest = distance.max().item() or 1.0
+        return (index + sizes.cumsum(0) - sizes).cpu(), distance.cpu() / largest
+
+    @staticmethod
+    def _on_device(problem: Problem) -> tuple[Rows, Tensor, Tensor]:
+        pool = problem.search.pool
+        rows, sizes, against = (
+            t.to(pool.device) for t in (problem.rows, problem.sizes, problem.negative_rows)
         )
+        return Rows(pool, rows), sizes, against
+
+
+Weighted = Sequence[tuple[Scorer, float]]
+
+
+def prior_of(problem: Problem, scorers: Weighted) -> Tensor:
+    """The weighted sum of all scores but N, each mapped linearly onto [0, 1] within the class."""
+    total = torch.zeros(len(problem.rows))
+    for scorer, weight in scorers:
+        if not isinstance(scorer, Negative):
+            score = torch.as_tensor(scorer(problem)).detach().float().cpu()
+            if score.shape != total.shape or not score.isfinite().all():
+                raise WslError(
+                    f"The scorer {type(scorer).__name__} must give {len(total)} finite numbers, "
+                    f"one for each of problem.rows. It gave the shape {tuple(score.shape)}."
+                )
+            total += weight * unit_range(score)
+    return total
+
+
+def fuse(problem: Problem, scorers: Weighted) -> tuple[Tensor, Tensor]:
+    """The winning row of each positive bag, and the weighted mean of its scores (Eq. 1 and 2)."""
+    prior = prior_of(problem, scorers)
+    negative = sum(weight for scorer, weight in scorers if isinstance(scorer, Negative))
+    if negative:
+        best, distance = Negative().pick(problem, prior / negative)
     else:
-        index, distance = search.winners(regions, sizes.to(device), against)
-        largest = distance.max().item() or 1.0
-    best = index.cpu() + sizes.cumsum(0) - sizes
-    return rows[best], (distance.cpu() / largest + prior[best]) / len(set(scorers))
+        best, distance = problem.best(prior), torch.zeros(())
+    total = sum(weight for _, weight in scorers)
+    return problem.rows[best], (negative * distance + prior[best]) / total

@@ -1,6 +1,6 @@
 """The negative miner of Siva et al. 2012. It has a memory of negatives, and no optimiser."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 
 import torch
 from pytorch_lightning import LightningModule
@@ -10,9 +10,20 @@ from wsl.core.boxes import Detections
 from wsl.core.collection import Collection
 from wsl.data.datamodule import Batches
 from wsl.mining.bags import Bags
-from wsl.mining.scores import pick_regions
+from wsl.mining.scores import Problem, Weighted, fuse, prior_of
 from wsl.models.trainer import make_trainer
 from wsl.search.winners import make_search
+
+
+@dataclass(frozen=True)
+class Mining:
+    """`rounds` of a linear detector follow the first picks."""
+
+    scorers: Weighted
+    metric: str = "l1"
+    search: str = "pruned"
+    rounds: int = 0
+    seed: int = 0
 
 
 class NegativeMiner(LightningModule):
@@ -20,38 +31,40 @@ class NegativeMiner(LightningModule):
 
     features: Tensor
 
-    def __init__(
-        self,
-        collection: Collection,
-        bags: Bags,
-        scorers: Sequence[str],
-        metric: str,
-        search: str,
-        seed: int,
-    ) -> None:
+    def __init__(self, collection: Collection, bags: Bags, settings: Mining) -> None:
         super().__init__()
-        self.collection, self.bags, self.scorers = collection, bags, scorers
-        self.metric, self.search_name, self.seed = metric, search, seed
+        self.collection, self.bags, self.settings = collection, bags, settings
         self.register_buffer("features", bags.features, persistent=False)
+        self.picks: dict[int, tuple[Tensor, Tensor]] = {}
 
     def on_predict_start(self) -> None:
-        self.search = make_search(self.search_name, self.features, self.metric)
+        self.search = make_search(self.settings.search, self.features, self.settings.metric)
 
-    def forward(self, label: int) -> Detections:
+    def problem(self, label: int) -> Problem:
         positives, negatives = self.collection.positives(label), self.collection.negatives(label)
-        generator = torch.Generator().manual_seed(self.seed * len(self.collection.classes) + label)
-        rows, score = pick_regions(
-            self.bags, positives, negatives, self.scorers, self.search, generator
-        )
-        return Detections(positives, torch.full_like(rows, label), self.bags.boxes[rows], score)
+        seed = self.settings.seed * len(self.collection.classes) + label
+        return Problem(self.bags, positives, negatives, self.search, seed)
+
+    def forward(self, label: int) -> tuple[Tensor, Tensor]:
+        """The picked rows and their scores."""
+        problem, scorers = self.problem(label), self.settings.scorers
+        rows, score = fuse(problem, scorers)
+        if not self.settings.rounds:
+            return rows, score
+        from wsl.mining.misvm import retrain
+
+        return retrain(problem, rows, prior_of(problem, scorers), self.settings.rounds)
 
     def predict_step(self, batch: list[int]) -> None:
-        self.found += [self(label) for label in batch]
+        self.picks |= {label: self(label) for label in batch}
 
     def annotate(self, device: torch.device) -> Detections:
         """Mine every class."""
-        self.found: list[Detections] = []
         labels = range(len(self.collection.classes))
         trainer = make_trainer(device, "Mining classes", len(labels))
         trainer.predict(self, datamodule=Batches(labels, 1), return_predictions=False)
-        return Detections.join(self.found)
+        return Detections.join([self.detections(label, *self.picks[label]) for label in labels])
+
+    def detections(self, label: int, rows: Tensor, score: Tensor) -> Detections:
+        positives = self.collection.positives(label)
+        return Detections(positives, torch.full_like(rows, label), self.bags.boxes[rows], score)

@@ -1,22 +1,27 @@
 """Boxes as a complete COCO file."""
 
 import json
+from typing import Any
 
-from wsl.core.boxes import Detections
+from wsl.core.boxes import Detections, flat
 from wsl.core.collection import Collection
+from wsl.outputs.clips import timings
 
 FORMAT_VERSION = 1
 
 
 def coco_json(found: Detections, collection: Collection) -> str:
-    """Boxes are in the order of the images, and best first within each."""
+    """Boxes are in the order of the images, and best first within each.
+
+    A cuboid also has its seconds and frames.
+    """
     found = found[found.score.argsort(descending=True, stable=True)]
     found = found[found.image.argsort(stable=True)]
-    corners = (found.box.double() * 100).round()
+    corners = (flat(found.box).double() * 100).round()
     corners[:, 2:] -= corners[:, :2]
     columns = (found.image, found.label, corners / 100, found.score)
     rows = zip(*(column.tolist() for column in columns), strict=True)
-    content = {
+    content: dict[str, Any] = {
         "info": {"description": "Boxes found by wsl", "format_version": FORMAT_VERSION},
         "licenses": [],
         "images": [
@@ -40,4 +45,7 @@ def coco_json(found: Detections, collection: Collection) -> str:
             for number, (image, label, box, score) in enumerate(rows, 1)
         ],
     }
+    if found.box.shape[1] == 6:
+        for item, times in zip(content["annotations"], timings(found, collection), strict=True):
+            item |= times
     return json.dumps(content)

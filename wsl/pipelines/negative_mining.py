@@ -1,38 +1,58 @@
 """`experiment=negative_mining`: proposals, their features, and one pick for each tag."""
 
+from typing import Any
+
 from wsl.core.boxes import Detections
 from wsl.core.collection import Collection
-from wsl.core.errors import check_choice
+from wsl.core.errors import WslError, check_choice, check_range
 from wsl.mining.bags import Bags
 from wsl.mining.normalize import POWERS
-from wsl.mining.scores import check_scorers
-from wsl.models.miner import NegativeMiner
+from wsl.mining.scores import Random, Saliency, Weighted
+from wsl.models.miner import Mining, NegativeMiner
 from wsl.pipelines.regions import region_extraction
 from wsl.pipelines.run import Run
-from wsl.pipelines.stages import Experiment
+from wsl.pipelines.stages import Experiment, Extraction, build
 from wsl.search.blocks import METRICS
 from wsl.search.winners import SEARCHES
+
+
+def build_scorers(names: Any, sections: dict[str, dict[str, Any]]) -> Weighted:
+    if not isinstance(names, list) or not names:
+        raise WslError(f"scorers={names} should be a list, such as [negative,saliency].")
+    scorers = []
+    for name in names:
+        check_choice("scorers", name, sections)
+    for name in dict.fromkeys(names):
+        section = dict(sections[name])
+        weight = section.pop("weight", 1.0)
+        check_range(f"scorer.{name}.weight", weight, 1e-6, 1e6, whole=False)
+        scorers.append((build(section), weight))
+    return scorers
 
 
 class NegativeMining(Experiment):
     def __init__(self, run: Run, collection: Collection) -> None:
         super().__init__(run, collection)
+        config = self.config
         for key, choices in (("normalize", POWERS), ("metric", METRICS), ("search", SEARCHES)):
-            check_choice(key, self.config[key], choices)
-        check_scorers(self.config["scorers"])
-        self.extraction = region_extraction(run, collection.photos)
+            check_choice(key, config[key], choices)
+        check_range("rounds", config["rounds"], 0, 100)
+        others = {key: config[key] for key in ("metric", "search", "rounds", "seed")}
+        self.settings = Mining(build_scorers(config["scorers"], config["scorer"]), **others)
+        self.extraction = self.stages()
+
+    def stages(self) -> Extraction:
+        return region_extraction(self.run, self.collection.photos)
 
     def annotate(self) -> Detections:
-        settings = {key: self.config[key] for key in ("scorers", "metric", "search", "seed")}
-        miner = NegativeMiner(self.collection, self.bags(), **settings)
+        self.miner = NegativeMiner(self.collection, self.bags(), self.settings)
         with self.run.stage("mining"):
-            return miner.annotate(self.extraction.device)
+            return self.miner.annotate(self.extraction.device)
 
     def bags(self) -> Bags:
-        """Features are extracted only if a scorer reads them."""
-        config, extraction, photos = self.config, self.extraction, self.collection.photos
-        proposals, features = extraction["proposals"], None
-        if "negative" in config["scorers"]:
-            features = extraction["features"]
+        """Features are extracted only if something reads them."""
+        blind = all(isinstance(scorer, Saliency | Random) for scorer, _ in self.settings.scorers)
+        proposals = self.extraction["proposals"]
+        features = None if blind and not self.settings.rounds else self.extraction["features"]
         with self.run.stage("loading"):
-            return Bags.load(photos, proposals, features, config["normalize"])
+            return Bags.load(self.collection.photos, proposals, features, self.config["normalize"])

@@ -35,7 +35,12 @@ SUITS = {
 def build(section: dict[str, Any], **extra: Any) -> Any:
     """Call a section's `_target_`. Hydra's `instantiate` would bury our errors in its own."""
     arguments = {**section, **extra}
-    return get_object(arguments.pop("_target_"))(**arguments)
+    target = arguments.pop("_target_", None)
+    try:
+        maker = get_object(target)
+    except (ImportError, ValueError, AttributeError) as error:
+        raise WslError(f"_target_={target} cannot be imported. Is it on PYTHONPATH?") from error
+    return maker(**arguments)
 
 
 def read_source(run: Run, **changes: Any) -> Source:

@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from wsl.core.collection import Photo
+from wsl.core.collection import Clip, Photo
 from wsl.data.images import open_photo
 from wsl.data.store import Record, Store
 
@@ -19,6 +19,11 @@ class Sample:
 
     def __init__(self, photo: Photo, stores: Mapping[str, Store], device: torch.device) -> None:
         self.photo, self.stores, self.device = photo, stores, device
+
+    @property
+    def clip(self) -> Clip:
+        assert isinstance(self.photo, Clip)
+        return self.photo
 
     def image(self) -> Image.Image:
         return open_photo(self.photo)

@@ -24,3 +24,12 @@ def box_means(grid: Tensor, boxes: Tensor) -> Tensor:
     """The mean of a (height, width, channels) grid within each box: (boxes, channels)."""
     masks = box_masks(boxes, *grid.shape[:2])
     return masks / masks.sum(dim=1, keepdim=True).clamp(min=1e-12) @ grid.flatten(0, 1).float()
+
+
+def contains(boxes: Tensor, points: Tensor) -> Tensor:
+    """Whether each point is in each box or cuboid: (points, boxes)."""
+    low, high = boxes.T.chunk(2)
+    inside = torch.ones(len(points), len(boxes), dtype=torch.bool, device=boxes.device)
+    for place, start, end in zip(points.T[:, :, None], low, high, strict=True):
+        inside &= (place >= start) & (place < end)
+    return inside

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import cosine_similarity, normalize
 from torchvision.ops import box_area, nms
 
-from wsl.core.errors import WslError, check_range
+from wsl.core.errors import check_range
 from wsl.data.store import Record
 from wsl.regions.extractor import Extractor, Sample
 
@@ -69,19 +69,12 @@ class SelectiveSearch(Proposer):
     method = "selective"
     LONGEST_SIDE = 500
 
-    def prepare(self) -> None:
-        try:
-            from cv2 import ximgproc
-        except ImportError as error:
-            raise WslError(
-                'proposals=selective needs the extra: pip install ".[selective]"'
-            ) from error
-        self.segmentation = ximgproc.segmentation
-
     def forward(self, sample: Sample) -> Record:
+        from cv2 import ximgproc
+
         image = sample.image()
         image.thumbnail((self.LONGEST_SIDE, self.LONGEST_SIDE))
-        search = self.segmentation.createSelectiveSearchSegmentation()
+        search = ximgproc.segmentation.createSelectiveSearchSegmentation()
         search.setBaseImage(np.asarray(image)[:, :, ::-1].copy())
         search.switchToSelectiveSearchFast()
         found = np.reshape(search.process(), (-1, 4))

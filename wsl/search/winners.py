@@ -1,6 +1,7 @@
 """Each bag's region that is farthest from its nearest negative (Siva et al. 2012, Eq. 1 and 2)."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from functools import cached_property
 
 import torch
@@ -16,6 +17,15 @@ from wsl.search.screened_l2 import ScreenedL2Block, has_fast_bytes
 SMALL_SEARCH = 1e10
 # How many regions of a bag may reach the end of the negatives in each sweep; None is all.
 SWEEP_WIDTHS = (1, 1, 4, None)
+
+
+@dataclass
+class Progress:
+    """What searches of the same regions and negatives have learnt, whatever their bags and priors:
+    each region's bound, and how many stages of the negatives it has met."""
+
+    bound: Tensor | None = None
+    reached: Tensor | None = None
 
 
 class Search(ABC):
@@ -34,7 +44,12 @@ class Search(ABC):
         return self.flat.tighten(regions, Rows(self.pool, negatives), self._unbounded(regions))
 
     def winners(
-        self, regions: Rows, sizes: Tensor, negatives: Tensor, prior: Tensor | None = None
+        self,
+        regions: Rows,
+        sizes: Tensor,
+        negatives: Tensor,
+        prior: Tensor | None = None,
+        known: Progress | None = None,
     ) -> tuple[Tensor, Tensor]:
         """Each bag's region with the largest distance + prior, and that region's distance.
 
@@ -43,13 +58,19 @@ class Search(ABC):
         """
         bag = torch.repeat_interleave(sizes)
         prior = torch.zeros(len(regions), device=bag.device) if prior is None else prior
-        distance = self._decide(regions, bag, sizes, negatives, prior.double())
+        distance = self._decide(regions, bag, sizes, negatives, prior.double(), known or Progress())
         best = first_largest(distance + prior.double(), bag, len(sizes))
         return best - (sizes.cumsum(0) - sizes), distance[best]
 
     @abstractmethod
     def _decide(
-        self, regions: Rows, bag: Tensor, sizes: Tensor, negatives: Tensor, prior: Tensor
+        self,
+        regions: Rows,
+        bag: Tensor,
+        sizes: Tensor,
+        negatives: Tensor,
+        prior: Tensor,
+        known: Progress,
     ) -> Tensor:
         """Distances that are exact for winners, and for other regions low enough to lose."""
 
@@ -61,12 +82,20 @@ class FlatSearch(Search):
     """Compares every pair, with FAISS."""
 
     def _decide(
-        self, regions: Rows, bag: Tensor, sizes: Tensor, negatives: Tensor, prior: Tensor
+        self,
+        regions: Rows,
+        bag: Tensor,
+        sizes: Tensor,
+        negatives: Tensor,
+        prior: Tensor,
+        known: Progress,
     ) -> Tensor:
-        return self.distances(regions, negatives)
+        if known.bound is None:
+            known.bound = self.distances(regions, negatives)
+        return known.bound
 
 
-class PrunedSearch(Search):
+class PrunedSearch(FlatSearch):
     """Finds the same winners from a small share of the pairs.
 
     The smallest distance that a region has met so far is an upper bound on its true one. So a
@@ -89,13 +118,23 @@ class PrunedSearch(Search):
         return TorchBlock(self.metric, self.pool.device)
 
     def _decide(
-        self, regions: Rows, bag: Tensor, sizes: Tensor, negatives: Tensor, prior: Tensor
+        self,
+        regions: Rows,
+        bag: Tensor,
+        sizes: Tensor,
+        negatives: Tensor,
+        prior: Tensor,
+        known: Progress,
     ) -> Tensor:
         if len(regions) * self.pool.numel() * (5 if self.metric == "l1" else 1) < SMALL_SEARCH:
-            return self.distances(regions, negatives)
+            return super()._decide(regions, bag, sizes, negatives, prior, known)
         block, stages = self.fast, _stages(negatives)
-        bound = block.tighten(regions, Rows(self.pool, stages[0]), self._unbounded(regions))
-        reached = torch.ones_like(bag)
+        if known.bound is None or known.reached is None:
+            known.bound = block.tighten(
+                regions, Rows(self.pool, stages[0]), self._unbounded(regions)
+            )
+            known.reached = torch.ones_like(bag)
+        bound, reached = known.bound, known.reached
         position = torch.arange(len(bag), device=bag.device)
         for width in SWEEP_WIDTHS:
             proven = torch.where(reached == len(stages), bound + prior, -torch.inf)

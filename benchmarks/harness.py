@@ -1,0 +1,28 @@
+"""What the scripts in this folder share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from hydra import compose, initialize_config_dir
+from omegaconf import DictConfig
+
+from wsl.pipelines.cli import CONF
+
+
+def config(command: str, out: Path, data: str | Path, *overrides: str) -> DictConfig:
+    with initialize_config_dir(str(CONF), version_base="1.3"):
+        return compose(command, [*overrides, f"data.path='{data}'", f"out='{out}'"])
+
+
+@contextmanager
+def figure(file: Path, panels: int) -> Iterator[list[Any]]:
+    """A row of matplotlib axes, saved on leaving."""
+    from matplotlib.figure import Figure
+
+    drawing = Figure((4.5 * panels, 3.8), layout="constrained")
+    yield list(drawing.subplots(1, panels, squeeze=False)[0])
+    file.parent.mkdir(parents=True, exist_ok=True)
+    drawing.savefig(file, dpi=110)
+    print(f"Drew {file}")

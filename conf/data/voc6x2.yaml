@@ -1,0 +1,6 @@
+# Six classes, each facing left and right, without difficult or truncated objects.
+defaults:
+  - voc
+  - _self_
+
+_target_: wsl.data.voc.read_voc6x2

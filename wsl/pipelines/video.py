@@ -1,0 +1,15 @@
+"""`experiment=negative_mining_video`: the same mining, with clips as bags and cuboids as regions."""
+
+from wsl.core.collection import Clip
+from wsl.pipelines.negative_mining import NegativeMining
+from wsl.pipelines.stages import Extraction, build
+
+
+class VideoMining(NegativeMining):
+    reads = (Clip,)
+
+    def stages(self) -> Extraction:
+        extraction = Extraction(self.run, self.collection.photos)
+        for stage in ("points", "people", "proposals", "features"):
+            extraction.extractors[stage] = build(self.config[stage])
+        return extraction
