@@ -21,7 +21,7 @@ from wsl.data.source import Listing, assemble
 from wsl.data.voc import read_voc
 from wsl.evaluation.localisation import proposal_recall
 from wsl.models.encoder import encode
-from wsl.regions.backbone import BackboneSpec, Tokens
+from wsl.regions.backbone import BackboneSpec, TokenBackbone, Tokens
 from wsl.regions.proposals import SegmentProposals
 
 
@@ -66,10 +66,12 @@ def main() -> None:
         report("Selective search", start, list(each(selective_search, [p.path for p in photos])))
     if options.run:
         model = wsl.load(options.run)
-        pixels = [model.backbone.pixels(open_photo(photo)) for photo in photos]
+        model.predict(photos[0].path)
+        backbone = TokenBackbone(tokens.spec, tokens.dtype).to(device)
+        pixels = [backbone.pixels(open_photo(photo)) for photo in photos]
         with across_cores() as each:
             start = time.perf_counter()
-            list(each(model.backbone, pixels))
+            list(each(backbone, pixels))
             report("Bare backbone", start)
         start = time.perf_counter()
         model.predict([photo.path for photo in photos])

@@ -4,6 +4,8 @@ overwrite: false  # allow replacing what another command wrote to `out`
 cache: ${oc.env:WSL_CACHE,${oc.env:XDG_CACHE_HOME,'~/.cache'}/wsl}  # proposals and features
 device: auto  # auto, cpu or cuda
 precision: auto  # of the backbone: auto, bf16 or fp32
+report: true  # write report/index.html
+export: []  # any of coco, yolo, voc, csv and drawn, each into export/<name>
 
 # The run writes its own config and log, once it knows that it replaces nothing.
 hydra:

@@ -6,3 +6,4 @@ defaults:
 
 run: null  # a run's folder
 threshold: 0.5  # the lowest score to keep
+export: [drawn]

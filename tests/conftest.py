@@ -1,6 +1,8 @@
 import os
+from fractions import Fraction
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 import timm
@@ -67,6 +69,24 @@ def noise_image(tmp_path):
         pixels = np.random.default_rng(seed).integers(0, 256, (size[1], size[0], 3), np.uint8)
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(pixels).save(tmp_path / name)
+        return tmp_path / name
+
+    return make
+
+
+@pytest.fixture
+def video_file(tmp_path):
+    def make(name, video, rate=15, stamps=None, rotation=0):
+        with av.open(str(tmp_path / name), "w") as container:
+            size = {"width": video.shape[2], "height": video.shape[1], "bit_rate": 2_000_000}
+            stream = container.add_stream("mpeg4", rate, **size)
+            if rotation:
+                stream.set_display_rotation(rotation)
+            for picture, stamp in zip(video, stamps or range(len(video)), strict=True):
+                frame = av.VideoFrame.from_ndarray(picture, "gray")
+                frame.pts, frame.time_base = stamp, Fraction(1, rate)
+                container.mux(stream.encode(frame))
+            container.mux(stream.encode())
         return tmp_path / name
 
     return make

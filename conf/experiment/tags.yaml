@@ -2,6 +2,7 @@
 # Heat maps from negative mining, then rounds of collages, detector training and relabelling.
 pipeline: wsl.pipelines.tags.Tags
 init: null  # a finished run to fine-tune; its backbone replaces `backbone`
+corrected: null  # a COCO file of boxes that replace the mined ones in their images
 
 heat:
   cues: [negative, saliency]  # what weighs the tokens in the first guess

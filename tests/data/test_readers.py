@@ -54,11 +54,11 @@ def test_tables_as_people_save_them(table, text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("file,label\nb.png,dog\n", "no header with the columns"),
+        ("name,kind\nb.png,dog\n", "no header with the columns"),
         ("", "no header with the columns"),
         ("image,tags\n", "no images"),
         ("image,tags\nb.png,dog,cat\n", "line 2: more cells than the header"),
-        ('image,tags\nb.png,"dog, cat"\nc.png,dog\n', "looks like several tags"),
+        ('image,tags\nb.png,"dog, cat"\nc.png,dog;cow\n', "looks like several tags"),
         ('image,tags\nb.png,"dog\nc.png,cat\n', "Close its quotation mark"),
         ("image,tags\n,dog\n", "line 2: the image cell is empty"),
         ("image,tags\nx.png,dog\ny.png,\nb.png,\n", "2 of 3 images are missing.*x.png"),
@@ -88,7 +88,7 @@ def test_a_truncated_image_is_skipped(table, noise_image):
     file = noise_image("d.jpg", size=(300, 200))
     file.write_bytes(file.read_bytes()[:5000])
     source = table(CLEAN + "d.jpg,\n")
-    assert (len(source.collection.photos), source.skipped) == (3, ["d.jpg"])
+    assert (len(source.collection.photos), list(source.skipped)) == (3, ["d.jpg"])
 
 
 def test_an_image_that_changes_during_a_run_is_refused(table, noise_image):
@@ -107,7 +107,7 @@ def test_images_are_upright_and_keep_their_brightness(tmp_path):
     Image.new("CMYK", (20, 40), (127, 127, 127, 0)).save(tmp_path / "print.jpg")
     (tmp_path / "._turned.JPG").write_bytes(b"a resource fork")
     source = assemble(read_folder(tmp_path))
-    assert (len(source.collection.photos), source.skipped) == (4, [])
+    assert (len(source.collection.photos), source.skipped) == (4, {})
     for photo in source.collection.photos:
         image = open_image(photo.path)
         assert image.size == (photo.width, photo.height) == (20, 40)

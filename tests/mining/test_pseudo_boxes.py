@@ -38,7 +38,8 @@ def example(*areas):
     heat, tags = torch.zeros(1, 20, 20), torch.tensor([0])
     for x1, y1, x2, y2 in areas:
         heat[0, y1:y2, x1:x2] = 1
-    return Example(None, "", torch.tensor([1, 0], dtype=torch.int8), heat, blobs(heat, tags))
+    labels = torch.tensor([1, 0], dtype=torch.int8)
+    return Example(None, "", labels, labels, heat, blobs(heat, tags))
 
 
 def test_blobs_are_separate_largest_first_and_without_specks():

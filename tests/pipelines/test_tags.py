@@ -1,4 +1,7 @@
+import contextlib
+import errno
 import json
+import os
 import shutil
 
 import numpy as np
@@ -114,7 +117,7 @@ def test_predict_takes_every_kind_of_image_and_needs_only_the_file(finished, tmp
 
 
 def test_loading_refuses_other_files(tmp_path):
-    for content, message in (({"format_version": 2}, "newer wsl"), (print, "not a wsl model")):
+    for content, message in (({"format_version": 99}, "newer wsl"), (print, "not a wsl model")):
         torch.save(content, tmp_path / "model.pt")
         with pytest.raises(wsl.WslError, match=message):
             wsl.load(tmp_path)
@@ -163,3 +166,51 @@ def test_a_model_from_the_gpu_predicts_on_the_cpu(fit, tmp_path, noise_image):
     fit(tmp_path, "device=cuda")
     (found,) = wsl.load(tmp_path, device="cpu").predict(noise_image("a.png"), threshold=0)
     assert len(found["boxes"])
+
+
+def test_corrected_boxes_replace_the_mined_ones_and_reach_training(fit, finished, tmp_path):
+    content = {
+        "images": [{"id": n, "file_name": f"upload/train_000{n}.jpg"} for n in (0, 1)],
+        "categories": [{"id": 0, "name": "Tree"}, {"id": 1, "name": "unused"}],
+        "annotations": [{"image_id": 0, "category_id": 0, "bbox": [10, 20, 100, 150]}],
+    }
+    file = tmp_path / "fixed.json"
+    file.write_text(json.dumps(content))
+    items = fit(tmp_path / "run", f"corrected={file}")["annotations"]
+    first = [(a["category_id"], a["bbox"], a["score"]) for a in items if a["image_id"] == 1]
+    assert first == [(3, [10, 20, 100, 150], 1)] and any(a["image_id"] == 2 for a in items)
+    assert items[-1]["bbox"] != finished[1]["annotations"][-1]["bbox"]
+    content["images"][0] |= {"width": 300, "height": 400}
+    file.write_text(json.dumps(content))
+    with pytest.raises(wsl.WslError, match="upright that image is 400 x 300"):
+        fit(tmp_path / "other", f"corrected={file}")
+
+
+def test_a_disk_that_fills_at_any_write_loses_nothing(fit, finished, tmp_path, monkeypatch):
+    """Each attempt can write only a few files, and then the same command is run again."""
+    room, sync = [0], os.fsync
+    read_demo(finished[0] / "demo", images=12)
+
+    def filling(descriptor):
+        room[0] -= 1
+        if room[0] < 0:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        sync(descriptor)
+
+    monkeypatch.setattr(os, "fsync", filling)
+    for attempt in range(20):
+        room[0] = 3 + attempt // 2
+        with contextlib.suppress(OSError):
+            result = fit(tmp_path / "run", f"cache={tmp_path}/c", f"data.folder={finished[0]}/demo")
+            break
+        assert (
+            not list(tmp_path.rglob("*.partial")) and not (tmp_path / "run/metrics.json").exists()
+        )
+    assert attempt > 2 and result == finished[1]
+
+
+def test_a_run_folder_from_before_a_setting_existed_is_still_resumed(fit, finished, tmp_path):
+    shutil.copytree(finished[0], tmp_path / "run")
+    file = tmp_path / "run/config.yaml"
+    file.write_text(file.read_text().replace("corrected: null\n", ""))
+    assert fit(tmp_path / "run") == finished[1]

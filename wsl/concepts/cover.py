@@ -30,7 +30,7 @@ def prune_patches(
     order = torch.randperm(len(labels), generator=generator)
     some = bags.sample(20_000).cpu()
     axes = torch.linalg.eigh(some.T @ some).eigenvectors[:, -DIMENSIONS:].contiguous()
-    masks = {}
+    masks: dict[int, Tensor] = {}
     for part in progress("Pruning patches", order.chunk(math.ceil(len(order) / GRAPH_PHOTOS))):
         reduced = [normalize(bags.features(i).cpu() @ axes, dim=1) for i in part.tolist()]
         sizes = torch.tensor([len(bag) for bag in reduced])
@@ -56,7 +56,7 @@ def neighbour_graph(features: Any, image: Any, neighbours: int) -> Any:
 
     lists = round(4 * math.sqrt(len(features)))
     exact = len(features) < EXACT_BELOW
-    index = faiss.index_factory(features.shape[1], "Flat" if exact else f"IVF{lists},Flat")
+    index: Any = faiss.index_factory(features.shape[1], "Flat" if exact else f"IVF{lists},Flat")
     if not exact:
         index.cp.niter, index.cp.max_points_per_centroid, index.nprobe = 4, 40, 4
         index.cp.min_points_per_centroid = 1

@@ -21,12 +21,13 @@ from torch.nn.functional import normalize
 from wsl.core.errors import check_range
 from wsl.core.progress import progress
 
+NEGATIVES_WEIGH = 10
 BATCH, STEPS_A_SIGMA = 512, 50
 
 
 @dataclass(frozen=True)
 class Refinement:
-    """`strength` is λ, `between` is α and `within` is β. `clusters` is T; None is half of K."""
+    """`strength` is λ, `between` is α and `within` is β. `clusters` is T; None is 2K/3."""
 
     enabled: bool = True
     strength: float = 0.002
@@ -45,15 +46,18 @@ class Refinement:
     def fit(self, features: Tensor, targets: Tensor, start: Tensor, seed: int) -> Tensor:
         """Minimise Eq. 6 by turns over W and Σ. Planes are (concepts, dimensions + 1), bias last.
 
-        `targets` is (instances, concepts), of 1, -1 or 0. A concept's positives weigh as much as
-        its negatives; with Eq. 7's plain mean the minimum is to call everything negative.
+        `targets` is (instances, concepts), of 1, -1 or 0. A concept's negatives weigh ten times its
+        positives; with Eq. 7's plain mean the minimum is to call everything negative.
         """
         planes = start.clone().requires_grad_()
         generator = torch.Generator().manual_seed(seed)
         optimizer = torch.optim.Adam([planes], 2 / math.sqrt(features.shape[1]))
         schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, self.steps)
         weights = [len(targets) / (targets == y).sum(dim=0).clamp(min=1) for y in (1, -1)]
-        positive, negative = (weight.to(planes.device) for weight in weights)
+        positive, negative = (
+            weights[0].to(planes.device),
+            NEGATIVES_WEIGH * weights[1].to(planes.device),
+        )
         for step in progress("Refining", range(self.steps)):
             if step % STEPS_A_SIGMA == 0:
                 vectors, values = self.covariance(planes[:, :-1].detach())
@@ -61,7 +65,7 @@ class Refinement:
             rows = torch.randint(len(features), (BATCH,), generator=generator)
             x, y = (part[rows].to(planes.device).float() for part in (features, targets))
             hinge = (1 - y * (x @ planes[:, :-1].T + planes[:, -1])).relu()
-            loss = (hinge * ((y > 0) * positive + (y < 0) * negative * NEGATIVE)).mean(dim=0).sum()
+            loss = (hinge * ((y > 0) * positive + (y < 0) * negative)).mean(dim=0).sum()
             optimizer.zero_grad()
             (loss + self.strength * penalty(planes[:, :-1], inverse)).backward()
             optimizer.step()
@@ -88,18 +92,15 @@ class Refinement:
 
     def assignment(self, planes: Tensor) -> list[list[int]]:
         """Round the relaxation to at most T clusters, by Ward's method on the rows of Σ's root."""
-        if len(planes) < 2:
-            return [[0]]
+        if len(planes) < 2 or not self.enabled or self.within == self.between:
+            return [[label] for label in range(len(planes))]
         vectors, values = self.covariance(planes[:, :-1].cpu())
         places = normalize(vectors * (values - values.min()).sqrt(), dim=1).double()
         number = fcluster(linkage(places, "ward"), self._count(len(planes)), "maxclust")
         return [(number == n).nonzero()[0].tolist() for n in sorted(set(number))]
 
     def _count(self, concepts: int) -> int:
-        return min(concepts, self.clusters or max(1, concepts // 2))
-
-
-NEGATIVE = 1.0
+        return min(concepts, self.clusters or max(1, 2 * concepts // 3))
 
 
 def penalty(weights: Tensor, inverse: Tensor) -> Tensor:

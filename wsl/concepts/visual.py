@@ -51,7 +51,7 @@ def sight(descriptors: Any, labels: Any, seed: int) -> Sighting:
             planes.append(np.append(svm.coef_[0], svm.intercept_))
     y, scores = y[~np.isnan(scores)], scores[~np.isnan(scores)]
     weight = np.where(y, 1 / y.sum(), NEGATIVES_A_POSITIVE / (~y).sum())
-    plane = np.mean(planes, axis=0, dtype=np.float32)
+    plane = np.stack(planes).mean(axis=0).astype(np.float32)
     everywhere = descriptors @ plane[:-1] + plane[-1]
     # However weak the SVM is, half of the negatives stay.
     bar = max(np.median(scores[y]), np.median(everywhere[labels == ABSENT]), 0)

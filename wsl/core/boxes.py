@@ -58,6 +58,11 @@ class Detections(Boxes):
 
     score: Tensor
 
+    def by_image(self) -> "Detections":
+        """In the order of the images, and best first within each."""
+        ranked = self[self.score.argsort(descending=True, stable=True)]
+        return ranked[ranked.image.argsort(stable=True)]
+
     @staticmethod
     def in_image(image: int, label: Tensor, box: Tensor, score: Tensor) -> "Detections":
         label = label.cpu()

@@ -16,7 +16,8 @@ PRESENT, ABSENT, UNKNOWN = 1, 0, -1
 class Photo:
     """One image file. The size is that of the upright image, and `digest` is of its bytes.
 
-    `sketch` is a tiny RGB copy, by which the same picture is known in another file.
+    `sketch` is a tiny RGB copy, by which the same picture is known in another file. `place` is
+    its number from 0 in its source, and how many that lists, readable or not.
     """
 
     id: int
@@ -26,6 +27,7 @@ class Photo:
     height: int
     digest: str
     sketch: bytes = field(default=b"", repr=False, kw_only=True)
+    place: tuple[int, int] = field(default=(0, 1), kw_only=True)
 
     @property
     def extent(self) -> Tensor:

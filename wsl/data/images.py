@@ -76,6 +76,15 @@ def open_photo(photo: Photo) -> Image.Image:
     return upright_rgb(Image.open(io.BytesIO(content)))
 
 
+def open_small(photo: Photo, side: int) -> Image.Image:
+    """Upright, and at most `side` pixels long."""
+    with Image.open(photo.path) as image:
+        image.draft(None, (side * 3 // 4, side * 3 // 4))
+        small = upright_rgb(image)
+    small.thumbnail((side, side), Image.Resampling.BILINEAR)
+    return small
+
+
 def describe_image(name: str, path: Path) -> Photo:
     """Decodes the whole file, so that a damaged one is found before the long work starts."""
     with Image.open(path) as image:

@@ -63,9 +63,9 @@ class Listing:
     class_ids: Mapping[str, int] | None = None
 
 
-def existing(path: str | Path | None, what: str, folder: bool) -> Path:
+def existing(path: str | Path | None, what: str, folder: bool, key: str = "data.path") -> Path:
     if path is None:
-        raise WslError(f"Say where {what} is, with data.path=...")
+        raise WslError(f"Say where {what} is, with {key}=...")
     found = Path(str(path)).expanduser()
     if not found.exists():
         raise WslError(f"{found}: no such path. It should be {what}.")
@@ -142,7 +142,8 @@ def _survey(
         results = progress("Checking files", each(describe, entries), len(entries))
         for number, (entry, found) in enumerate(zip(entries, results, strict=True), 1):
             if isinstance(found, Photo):
-                kept.append((entry, replace(found, id=number if entry.id is None else entry.id)))
+                key = number if entry.id is None else entry.id
+                kept.append((entry, replace(found, id=key, place=(number - 1, len(entries)))))
                 continue
             failed.append((entry, found))
             if 2 * len(failed) > len(entries):

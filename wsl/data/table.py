@@ -41,7 +41,8 @@ def read_table(
             )
         tags = flags or [set() for _ in sheet.rows]
     names = file_names(sheet, place["image"])
-    folder, entries = find_root(file, root, names), {}
+    folder = find_root(file, root, names)
+    entries: dict[str, Entry] = {}
     for (line, cells), name, own in zip(sheet.rows, names, tags, strict=True):
         entry = Entry(name, folder / name)
         entry = entries.setdefault(os.path.normpath(entry.path.absolute()), entry)

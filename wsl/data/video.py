@@ -37,7 +37,8 @@ def read_video(
     if place["tags"] is None:
         raise WslError(f'{file}: found no column "tags". Name it with data.columns.tags=...')
     names, tags = file_names(sheet, place["video"]), tags_in_cells(sheet, place["tags"], separator)
-    folder, entries = find_root(file, root, names), {}
+    folder = find_root(file, root, names)
+    entries: dict[Span, Entry] = {}
     for (line, cells), name, own in zip(sheet.rows, names, tags, strict=True):
         start, end = (_number(sheet, line, cells, place[side]) for side in ("start", "end"))
         start = start or 0.0

@@ -8,15 +8,20 @@ from torch import Tensor
 
 from wsl.core.boxes import Detections, Truth
 from wsl.evaluation.localisation import corloc
-from wsl.evaluation.precision import voc_curves
+from wsl.evaluation.precision import Curve, voc_curves
 
 
-def score_boxes(found: Detections, truth: Truth, classes: Sequence[str]) -> dict[str, float]:
+def score_boxes(
+    found: Detections,
+    truth: Truth,
+    classes: Sequence[str],
+    curves: Mapping[int, Curve] | None = None,
+) -> dict[str, float]:
     """CorLoc, VOC's two kinds of AP, and the share of objects found by any box, as fractions.
 
     A mean is over the classes that have objects.
     """
-    curves = voc_curves(found, truth)
+    curves = curves or voc_curves(found, truth)
 
     def named(mean: str, prefix: str, values: Mapping[int, float]) -> dict[str, float]:
         each = {f"{prefix}/{classes[label]}": value for label, value in values.items()}

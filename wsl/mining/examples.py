@@ -1,6 +1,6 @@
 """What the detector learns from: an image with its heat maps and pseudo-boxes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -10,6 +10,7 @@ from torch.nn.functional import interpolate
 
 from wsl.core.collection import PRESENT
 from wsl.data.store import Store
+from wsl.regions.pooling import box_masks
 
 OUTLINE = 0.62  # the heat at an object's edge
 HALO = 0.3  # tokens by which heat spills past that edge
@@ -54,6 +55,15 @@ class Example:
     @property
     def tags(self) -> Tensor:
         return (self.labels == PRESENT).nonzero()[:, 0]
+
+    def with_known(self, label: Tensor, box: Tensor) -> "Example":
+        """With boxes that a user drew. Heat is cold outside them, and spans its range in each."""
+        masks = box_masks(box, *self.heat.shape[1:])
+        inside = (self.heat_of(label).flatten(1) + 1e-3) * masks
+        inside = (inside / inside.amax(dim=1, keepdim=True)).maximum(OUTLINE * masks)
+        heat = torch.stack([inside[label == tag].amax(dim=0) for tag in self.tags])
+        found = Found(label, box, torch.ones(len(box)))
+        return replace(self, heat=heat.view_as(self.heat).half(), found=found, exact=True)
 
     def heat_of(self, label: Tensor) -> Tensor:
         return self.heat[torch.searchsorted(self.tags, label)].float()

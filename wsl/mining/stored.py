@@ -10,9 +10,11 @@ from torch.nn.utils.rnn import pad_sequence
 
 from wsl.data.store import Store
 
+FLOOR = 0.2  # the length of the least salient region
+
 
 class Scale(nn.Module):
-    """Standardises each feature, and gives a region the length of its saliency, or 1.
+    """Standardises each feature, and gives a region a length that grows with its saliency.
 
     A linear score would otherwise prefer the purest part of an object to the whole.
     """
@@ -33,9 +35,6 @@ class Scale(nn.Module):
     def forward(self, features: Tensor, saliency: Tensor | None = None) -> Tensor:
         unit = normalize((features.float() - self.mean) / self.spread, dim=-1)
         return unit if saliency is None else unit * (FLOOR + (1 - FLOOR) * saliency[..., None])
-
-
-FLOOR = 0.2
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ class MilSettings:
     rounds: int = 8
     least_steps: int = 200
     batch_size: int = 32
-    learning_rate: float = 1.0
+    learning_rate: float = 5.0
     counts: bool = True
     overlap: float | None = 0.3
     sampled: bool = False

@@ -15,8 +15,7 @@ def coco_json(found: Detections, collection: Collection) -> str:
 
     A cuboid also has its seconds and frames.
     """
-    found = found[found.score.argsort(descending=True, stable=True)]
-    found = found[found.image.argsort(stable=True)]
+    found = found.by_image()
     corners = (flat(found.box).double() * 100).round()
     corners[:, 2:] -= corners[:, :2]
     columns = (found.image, found.label, corners / 100, found.score)

@@ -1,26 +1,72 @@
 """What a command prints for people."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
-from wsl.core.collection import Collection
+from wsl.core.collection import ABSENT, PRESENT, UNKNOWN, Bag, Clip, Collection
 
 COLUMNS = {"CorLoc": ("corloc", "corloc"), "AP": ("ap", "map")}  # prefix, and key of the mean
+MOST_ROWS, MOST_NAMED, FEW = 40, 8, 5
 
 
 def describe_data(collection: Collection, skipped: int) -> str:
-    text = f"{collection.origin}: {len(collection.photos)} images"
+    kind = {Clip: "clips", Bag: "bags"}.get(type(collection.photos[0]), "images")
+    text = f"{collection.origin}: {len(collection.photos)} {kind}"
     if collection.classes:
         text += f", {len(collection.classes)} classes"
-    return text + (f", {skipped} unreadable images skipped" if skipped else "")
+    return text + (f", {skipped} unreadable {kind} skipped" if skipped else "")
+
+
+def labels_table(collection: Collection) -> str:
+    """How many photos have each class and how many lack it, the commonest classes first."""
+    counts = ((collection.labels == kind).sum(dim=0).tolist() for kind in (PRESENT, ABSENT))
+    rows = sorted(zip(collection.classes, *counts, strict=True), key=lambda row: -row[1])
+    more = f"\n... and {len(rows) - MOST_ROWS} more" if len(rows) > MOST_ROWS else ""
+    return _table(("class", "positives", "negatives"), rows[:MOST_ROWS]) + more
+
+
+def suspicions(collection: Collection) -> Iterator[str]:
+    """What is probably a mistake in the labels, or will give poor boxes."""
+    classes, present = collection.classes, collection.labels == PRESENT
+    _, group = present.T.unique(dim=0, return_inverse=True)
+    for shared in (group.bincount() > 1).nonzero()[:MOST_NAMED, 0]:
+        names = [classes[label] for label in (group == shared).nonzero()[:, 0]]
+        yield f"These always appear together, so they cannot be told apart: {_some(names)}."
+    spellings = {_letters(name): name for name in classes}
+    for name in classes:
+        other = spellings.get(_letters(name) + "s") or spellings[_letters(name)]
+        if other != name:
+            yield f'"{name}" and "{other}" look like one class, and are negatives of each other.'
+    for kind, text in ((PRESENT, "with"), (ABSENT, "without")):
+        rare = [classes[k] for k in ((collection.labels == kind).sum(dim=0) < FEW).nonzero()[:, 0]]
+        if rare and collection.counts is None:
+            yield f"Fewer than {FEW} images are {text} these, which is too few to learn from: {_some(rare)}."
+    if unlabelled := [
+        collection.photos[i].name for i in (collection.labels == UNKNOWN).all(dim=1).nonzero()[:, 0]
+    ]:
+        yield f"{len(unlabelled)} images are neither positives nor negatives of anything: {_some(unlabelled)}."
 
 
 def metrics_table(metrics: Mapping[str, float]) -> str:
     """Each class's figures and their means, in percent."""
     names = [key.removeprefix("corloc/") for key in metrics if key.startswith("corloc/")]
-    rows = [(name, [f"{prefix}/{name}" for prefix, _ in COLUMNS.values()]) for name in names]
-    rows.append(("mean", [mean for _, mean in COLUMNS.values()]))
-    width = max(len(name) for name in ["class", *names])
-    lines = ["class".ljust(width) + "".join(title.rjust(8) for title in COLUMNS)]
-    for name, keys in rows:
-        lines.append(name.ljust(width) + "".join(f"{100 * metrics[key]:8.1f}" for key in keys))
-    return "\n".join(lines)
+    keys = [(name, [f"{prefix}/{name}" for prefix, _ in COLUMNS.values()]) for name in names]
+    keys.append(("mean", [mean for _, mean in COLUMNS.values()]))
+    rows = [(name, *(f"{100 * metrics[key]:.1f}" for key in own)) for name, own in keys]
+    return _table(("class", *COLUMNS), rows)
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    cells = [[str(cell) for cell in row] for row in [header, *rows]]
+    first, *others = (max(map(len, column)) for column in zip(*cells, strict=True))
+    return "\n".join(
+        name.ljust(first) + "".join(v.rjust(w + 2) for v, w in zip(values, others, strict=True))
+        for name, *values in cells
+    )
+
+
+def _letters(name: str) -> str:
+    return "".join(letter for letter in name if letter not in " _-")
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:MOST_NAMED]) + (", ..." if len(names) > MOST_NAMED else "")

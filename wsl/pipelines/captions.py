@@ -1,5 +1,7 @@
 """`experiment=captions`: concepts and counts from the text, into the engine of `experiment=tags`."""
 
+from typing import Any
+
 from wsl.core.boxes import Detections
 from wsl.core.collection import Collection
 from wsl.pipelines.concepts import Concepts, write_clusters
@@ -12,7 +14,11 @@ class Captions(Tags):
         return self.concepts.collection
 
     def annotate(self) -> Detections:
-        self.collection = self.concepts.prune(self.extraction)
+        self.collection = self.concepts.prune(self.collection, self.extraction)
         groups = [self.concepts.words[name] for name in self.collection.classes]
-        write_clusters(self.run, [words for words in groups if len(words) > 1])
+        self.clusters = [words for words in groups if len(words) > 1]
+        write_clusters(self.run, self.clusters)
         return super().annotate()
+
+    def explanations(self) -> dict[str, Any]:
+        return super().explanations() | {"concepts": self.concepts.rows, "clusters": self.clusters}

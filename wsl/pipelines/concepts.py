@@ -45,9 +45,7 @@ class Concepts:
         )
         check_range("concepts.least_ap", self.settings["least_ap"], 0, 1, whole=False)
         if self.settings["examples"] == "folder":
-            existing(
-                self.settings["folder"] or "concepts.folder=...", "a folder for each concept", True
-            )
+            existing(self.settings["folder"], "a folder for each concept", True, "concepts.folder")
         least = self.settings["least_photos"]
         least = least_photos(len(collection.photos)) if least is None else least
         check_range("concepts.least_photos", least, 1, 10**9)
@@ -99,9 +97,9 @@ class Concepts:
             log.warning("Left out, since no photo is without them: %s", names)
         return collection.with_classes(sorted(wanted - everywhere))
 
-    def prune(self, extraction: Extraction) -> Collection:
+    def prune(self, collection: Collection, extraction: Extraction) -> Collection:
         """Keep the concepts whose AP reaches `least_ap`. One with too few examples to tell stays."""
-        collection, least = self.collection, self.settings["least_ap"]
+        least = self.settings["least_ap"]
         aps = np.full(len(collection.classes), np.nan)
         if self.settings["doubt"] or (least and self.settings["examples"] == "corpus"):
             aps, alike = self._sight(collection, extraction)

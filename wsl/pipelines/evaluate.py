@@ -22,8 +22,9 @@ from wsl.evaluation.precision import coco_ap
 from wsl.mining.examples import Found
 from wsl.models.loading import find, load
 from wsl.models.model import THRESHOLD, Model
-from wsl.outputs.coco import coco_json
+from wsl.outputs.report import Report
 from wsl.pipelines.matching import matched_classes
+from wsl.pipelines.publish import check_exports, write_boxes, write_report
 from wsl.pipelines.run import Run
 from wsl.pipelines.stages import Extraction, announce, in_pixels, read_source, record_scores
 from wsl.regions.extractor import Sample
@@ -32,6 +33,7 @@ from wsl.text.synonyms import Synonyms
 log = logging.getLogger(__name__)
 
 LOWEST_SCORE = 0.002  # average precision gains from unsure boxes too
+LOWEST_SHOWN = 0.25
 
 
 def evaluate(cfg: DictConfig) -> dict[str, float]:
@@ -44,8 +46,11 @@ def evaluate(cfg: DictConfig) -> dict[str, float]:
         raise WslError(f"{given}: no such path.")
     run.protect(given / "annotations.json" if given.is_dir() else given)
     source = read_source(run)
+    if not source.collection.photos[0].sketch:
+        raise WslError("eval.py is for still images. train.py scores video, given data.truth=...")
     if source.truth is None:
         raise WslError(f"{source.collection.origin} has no true boxes. Use data=voc or data=coco.")
+    check_exports(run, source.collection)
     trained, found = None, Detections.join([])
     if cfg.run is not None and find(given).exists():
         trained = load(given, cfg.device, cfg.precision)
@@ -64,9 +69,9 @@ def evaluate(cfg: DictConfig) -> dict[str, float]:
             announce(source, trained.device)
             found = detect(run, trained, source.collection, matches)
         found = transfer(found, matches, source.collection.classes)
-        run.write("detections.json", coco_json(found, source.collection))
+        write_boxes(run, "detections.json", found, source.collection)
         _write_matches(run, {name: [concepts[k] for k in own] for name, own in matches.items()})
-        record_scores(run, found, source)
+        curves = record_scores(run, found, source)
         assert source.truth is not None
         with run.stage("evaluation"):
             run.metrics |= coco_ap(found, source.truth, len(source.collection.photos))
@@ -75,6 +80,10 @@ def evaluate(cfg: DictConfig) -> dict[str, float]:
         log.info(
             "COCO AP %.1f, AP50 %.1f", *(100 * run.metrics[f"coco/{k}"] for k in ("ap", "ap50"))
         )
+        if cfg.report:
+            shown = found[found.score >= LOWEST_SHOWN] if trained else found
+            parts = (source.collection, shown, source.skipped, run.metrics)
+            write_report(run, Report(run.title, *parts, curves=curves, clusters=clusters))
     return run.metrics
 
 

@@ -5,7 +5,9 @@ from typing import Any
 from wsl.core.boxes import Detections
 from wsl.core.collection import Collection
 from wsl.core.errors import WslError, check_choice, check_range
+from wsl.core.evidence import Evidence
 from wsl.mining.bags import Bags
+from wsl.mining.explain import explain_regions
 from wsl.mining.normalize import POWERS
 from wsl.mining.scores import Random, Saliency, Weighted
 from wsl.models.miner import Mining, NegativeMiner
@@ -48,6 +50,13 @@ class NegativeMining(Experiment):
         self.miner = NegativeMiner(self.collection, self.bags(), self.settings)
         with self.run.stage("mining"):
             return self.miner.annotate(self.extraction.device)
+
+    def explanations(self) -> dict[str, Any]:
+        evidence, miner = Evidence(), self.miner
+        if miner.bags.features.shape[1] and miner.bags.boxes.shape[1] == 4:
+            for label, picks in miner.picks.items():
+                explain_regions(evidence, self.collection, label, miner.problem(label), picks)
+        return {"evidence": evidence}
 
     def bags(self) -> Bags:
         """Features are extracted only if something reads them."""

@@ -11,7 +11,8 @@ from wsl.core.collection import UNKNOWN
 from wsl.core.errors import WslError, check_range
 from wsl.core.progress import progress
 from wsl.models.loading import find, load
-from wsl.outputs.coco import coco_json
+from wsl.outputs.report import Report
+from wsl.pipelines.publish import check_exports, write_boxes, write_report
 from wsl.pipelines.run import Run
 from wsl.pipelines.stages import announce, read_source
 
@@ -26,7 +27,10 @@ def predict(cfg: DictConfig) -> dict[str, float]:
     check_range("threshold", cfg.threshold, 0, 1, whole=False)
     trained, run = load(str(cfg.run), cfg.device, cfg.precision), Run(cfg)
     run.protect(find(str(cfg.run)))
-    source = read_source(run)
+    source = read_source(run, classes=[])
+    if not source.collection.photos[0].sketch:
+        raise WslError("predict.py is for still images.")
+    check_exports(run, source.collection)
     photos, parts = source.collection.photos, []
     with run.started():
         announce(source, trained.device)
@@ -45,6 +49,8 @@ def predict(cfg: DictConfig) -> dict[str, float]:
             class_ids=list(range(1, count + 1)),
             labels=torch.tensor(UNKNOWN).expand(len(photos), count),
         )
-        run.write("detections.json", coco_json(found, untagged))
+        write_boxes(run, "detections.json", found, untagged)
+        if cfg.report:
+            write_report(run, Report(run.title, untagged, found, source.skipped, run.metrics))
         log.info("%d boxes in %d of %d images", len(found), len(found.image.unique()), len(photos))
     return run.metrics

@@ -19,9 +19,10 @@ from wsl.core.files import write_whole
 log = logging.getLogger("wsl")
 
 HEADER = "# wsl run, format 1\n"
-RESULTS = ("annotations.json", "detections.json", "metrics.json", "model.pt")
+RESULTS: tuple[str, ...] = ("annotations.json", "detections.json", "metrics.json", "model.pt")
+RESULTS += ("concepts.json", "clusters.txt", "instances.csv", "matches.json", "report/index.html")
 # These say where and how work is done, not what it gives.
-INCIDENTAL = ("out", "overwrite", "cache", "device")
+INCIDENTAL = ("out", "overwrite", "cache", "device", "report", "export")
 
 
 class Run:
@@ -34,10 +35,11 @@ class Run:
         ).expanduser()
         self.config: Any = OmegaConf.to_container(cfg, resolve=True)
         self.settings = _settings(self.config)
+        self.title = self.folder.resolve().name
         self.metrics: dict[str, float] = {}
         file = self.folder / "config.yaml"
         ours = file.is_file() and file.read_bytes().startswith(HEADER.encode())
-        self.same = ours and _settings(yaml.safe_load(file.read_bytes())) == self.settings
+        self.same = ours and _agree(_settings(yaml.safe_load(file.read_bytes())), self.settings)
         at_stake = RESULTS if ours else (*RESULTS, file.name)
         taken = [name for name in at_stake if (self.folder / name).exists()]
         if taken and not self.same and not cfg.overwrite:
@@ -81,3 +83,17 @@ class Run:
 
 def _settings(config: Any) -> dict[str, Any]:
     return {key: value for key, value in config.items() if key not in INCIDENTAL}
+
+
+def _agree(stored: Any, given: Any, key: str = "") -> bool:
+    """A setting that came with a later release counts only if the command line names it."""
+    if not (isinstance(stored, dict) and isinstance(given, dict)):
+        return bool(stored == given)
+    typed = HydraConfig.get().overrides.task if HydraConfig.initialized() else []
+    named = [override.lstrip("+").partition("=")[0] + "." for override in typed]
+    return stored.keys() <= given.keys() and all(
+        _agree(stored[name], value, f"{key}{name}.")
+        if name in stored
+        else not any(override.startswith(f"{key}{name}.") for override in named)
+        for name, value in given.items()
+    )

@@ -16,6 +16,7 @@ from wsl.core.errors import WslError
 from wsl.data.source import Source, assemble
 from wsl.data.store import Record, Store
 from wsl.evaluation.metrics import score_boxes
+from wsl.evaluation.precision import Curve, voc_curves
 from wsl.mining.examples import Found
 from wsl.models.encoder import encode
 from wsl.outputs.summary import describe_data, metrics_table
@@ -61,12 +62,16 @@ def in_pixels(found: Sequence[Found], photos: Sequence[Photo]) -> Detections:
     )
 
 
-def record_scores(run: Run, found: Detections, source: Source) -> None:
-    """Add the metrics that true boxes allow, if there are any."""
-    if source.truth is not None and not source.truth.ignore.all():
-        with run.stage("evaluation"):
-            run.metrics |= score_boxes(found, source.truth, source.collection.classes)
-        log.info("%s", metrics_table(run.metrics))
+def record_scores(run: Run, found: Detections, source: Source) -> dict[str, Curve]:
+    """Add the metrics that true boxes allow, if there are any, and give each class's curve."""
+    if source.truth is None or source.truth.ignore.all():
+        return {}
+    classes = source.collection.classes
+    with run.stage("evaluation"):
+        curves = voc_curves(found, source.truth)
+        run.metrics |= score_boxes(found, source.truth, classes, curves)
+    log.info("%s", metrics_table(run.metrics))
+    return {classes[label]: curve for label, curve in curves.items()}
 
 
 class Extraction:
@@ -126,3 +131,7 @@ class Experiment(ABC):
     @abstractmethod
     def annotate(self) -> Detections | None:
         """At least one box for each tag of each photo. It may drop classes from `collection`."""
+
+    def explanations(self) -> dict[str, Any]:
+        """What the `Report` shows beside the boxes."""
+        return {}

@@ -2,6 +2,8 @@
 
 import math
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,10 +14,12 @@ from wsl.core.compute import across_cores
 from wsl.core.errors import WslError, check_choice, check_range
 from wsl.core.files import digest, fingerprint
 from wsl.core.progress import progress
+from wsl.data.corrections import Corrections
 from wsl.data.datamodule import Batches
 from wsl.data.store import Store
 from wsl.mining.collage import Collages
 from wsl.mining.examples import Example, Found, blobs
+from wsl.mining.explain import explain_tokens
 from wsl.mining.heat import CUES, HeatMapper
 from wsl.models.detector import Detector
 from wsl.models.encoder import encode
@@ -54,6 +58,13 @@ class Tags(Experiment):
         check_range("collages.classes", self.config["collages"]["classes"] or 1, 1, 5000)
         for cue in self.config["heat"]["cues"]:
             check_choice("heat.cues", cue, CUES)
+        self.corrections = None
+        if self.config["corrected"] is not None:
+            file = Path(str(self.config["corrected"])).expanduser()
+            run.protect(file)
+            self.corrections = Corrections.read(file, self.collection)
+            self.collection = self.corrections.relabelled(self.collection)
+            self.collection.check_learnable()
         init, unfrozen = self.config["init"], self.config["detector"]["unfreeze"]
         self.earlier: VotingModel | None = None
         if init is not None:
@@ -68,7 +79,7 @@ class Tags(Experiment):
         self.extraction.extractors["frozen"] = FrozenPart(spec, self.extraction.dtype, unfrozen)
 
     def annotate(self) -> Detections:
-        examples = self._first_guess()
+        examples = self._corrected(self._first_guess())
         found = [example.found for example in examples]
         if self.config["detector"]["rounds"]:
             detector, collages = self._new_detector(), []
@@ -78,8 +89,22 @@ class Tags(Experiment):
                 examples = self._relabel(detector, examples)
             trained = self._model(detector, examples)
             self.run.write(FILE, trained.to_bytes())
-            found = [trained.calibrated(example.found) for example in examples]
+            found = [e.found if e.exact else trained.calibrated(e.found) for e in examples]
+        self.examples = examples
         return in_pixels(found, self.collection.photos)
+
+    def explanations(self) -> dict[str, Any]:
+        tokens = self.extraction["tokens"]
+        return {"evidence": explain_tokens(self.examples, tokens, self.collection)}
+
+    def _corrected(self, examples: list[Example]) -> list[Example]:
+        if self.corrections is not None:
+            boxes = self.corrections.within(self.collection)
+            for image, rows in enumerate(boxes.rows_by_image(len(examples))):
+                if len(rows):
+                    box = boxes.box[rows] / self.collection.photos[image].extent
+                    examples[image] = examples[image].with_known(boxes.label[rows], box)
+        return examples
 
     def _first_guess(self) -> list[Example]:
         tokens, collection, examples = self.extraction["tokens"], self.collection, []
@@ -151,6 +176,8 @@ class Tags(Experiment):
         detector.to(self.extraction.device).eval()
 
         def one(example: Example) -> Example:
+            if example.exact:
+                return example
             found: Found = detector(example)
             counted = found.rank() < example.counts[found.label]
             return replace(
@@ -162,7 +189,10 @@ class Tags(Experiment):
 
     def _model(self, detector: Detector, examples: list[Example]) -> VotingModel:
         """The score 0.5 is put where a box would count as a further instance in a typical photo."""
-        best = torch.cat([e.found.score[e.found.relative_score() == 1] for e in examples])
+        known = [example for example in examples if example.exact][:100]
+        with torch.no_grad():
+            found = [e.found for e in examples if not e.exact] + [detector(e) for e in known]
+        best = torch.cat([one.score[one.relative_score() == 1] for one in found])
         midpoint = max(FURTHER_INSTANCE * best.median().item(), 1e-6)
         device, dtype = self.extraction.device, self.extraction.dtype
         return VotingModel(

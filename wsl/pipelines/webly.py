@@ -1,6 +1,7 @@
 """`experiment=webly`: Ni et al. 2017. Pruning, cardinality-guided MIL, and clustered refinement."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -45,13 +46,10 @@ class Webly(Experiment):
         """Ready-made features have no boxes: their key instances go to `instances.csv`."""
         learner = self.learner()
         self.train(learner)
-        planes = learner.head.planes()
-        if self.refinement.enabled:
-            with self.run.stage("refinement"):
-                instances = training_set(learner.keys(planes), learner.labels, self.config["seed"])
-                planes = self.refinement.fit(*instances, planes, self.config["seed"])
+        planes = self.refined(learner)
         trained = self.model(learner, planes)
-        write_clusters(self.run, trained.clusters)
+        self.clusters = trained.clusters
+        write_clusters(self.run, self.clusters)
         self.run.write(FILE, trained.to_bytes())
         if learner.bags.proposals is not None:
             return self.boxes(learner, planes)
@@ -64,11 +62,14 @@ class Webly(Experiment):
         self.run.write("instances.csv", csv_text(("bag", "class", "instance", "score"), table))
         return None
 
+    def explanations(self) -> dict[str, Any]:
+        return {"concepts": self.concepts.rows if self.concepts else [], "clusters": self.clusters}
+
     def learner(self) -> MilLearner:
         """Runs both pruning steps."""
         extraction, seed, patches = self.extraction, self.config["seed"], self.config["patches"]
         if self.concepts:
-            self.collection = self.concepts.prune(extraction)
+            self.collection = self.concepts.prune(self.collection, extraction)
         collection, store = self.collection, extraction["features"]
         digests = [photo.digest for photo in collection.photos]
         bags = StoredBags(digests, store, extraction.stores.get("proposals"))
@@ -102,6 +103,14 @@ class Webly(Experiment):
             fit(self.run, "mil", learner, batches, inputs, settings.rounds, device, callbacks)
         learner.to(device)
 
+    def refined(self, learner: MilLearner) -> Tensor:
+        planes, seed = learner.head.planes(), self.config["seed"]
+        if not self.refinement.enabled:
+            return planes
+        with self.run.stage("refinement"):
+            instances = training_set(learner.keys(planes), learner.labels, seed)
+            return self.refinement.fit(*instances, planes, seed)
+
     def model(self, learner: MilLearner, planes: Tensor) -> RegionModel:
         extraction, classes = self.extraction, self.collection.classes
         stages = pack(
@@ -112,7 +121,7 @@ class Webly(Experiment):
             }
         )
         uses = (self.collection.labels == PRESENT).sum(dim=0).tolist()
-        groups = self.refinement.assignment(planes) if self.refinement.enabled else []
+        groups = self.refinement.assignment(planes)
         groups = [sorted(group, key=lambda k: -uses[k]) for group in groups if len(group) > 1]
         clusters = [
             [classes[k] for k in group] for group in sorted(groups, key=lambda g: -uses[g[0]])

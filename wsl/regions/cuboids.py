@@ -15,6 +15,7 @@ from wsl.regions.proposals import OVERLAP, Proposer
 
 REACHES = (0.05, 0.08, 0.12)  # of the frame's side, within which points belong to one motion
 PAUSE = 0.5  # seconds that count as far as one reach
+BLUR = 0.2  # seconds by which smoothing spreads points beyond a motion
 LEAST_POINTS = 15
 DURATIONS = (4.0, 8.0, 16.0)  # seconds
 
@@ -98,7 +99,7 @@ def _actors(motion: Tensor, people: Tensor, seconds: float) -> Tensor:
 
 def _around(motion: Tensor, actors: Tensor, extent: Tensor) -> Tensor:
     low, high = motion.quantile(torch.tensor([0.002, 0.998]), dim=0)
-    low[2], high[2] = motion[0, 2], motion[-1, 2]
+    low[2], high[2] = motion[0, 2] + BLUR / extent[2], motion[-1, 2] - BLUR / extent[2]
     if len(actors):
         then = actors[(actors[:, 4] >= low[2]) & (actors[:, 4] <= high[2])]
         boxes = (then if len(then) else actors[(actors[:, 4] - low[2]).abs().argmin()][None])[:, :4]

@@ -39,7 +39,7 @@ class People(Extractor):
 
         clip, found = sample.clip, [torch.zeros(0, 5)]
         detector = cv2.HOGDescriptor()
-        detector.setSVMDetector(cv2.HOGDescriptor.getDefaultPeopleDetector())
+        detector.setSVMDetector(np.asarray(cv2.HOGDescriptor.getDefaultPeopleDetector()))
         scale = self.size / math.sqrt(clip.width * clip.height)
         for number, frame in enumerate(frames(clip, self.rate, scale) if self.rate else ()):
             padded = np.pad(frame, BORDER, mode="edge")

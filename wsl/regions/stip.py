@@ -76,7 +76,7 @@ class LaptevFiles(Extractor):
 
     def __init__(self, path: str | None) -> None:
         super().__init__()
-        self.folder = existing(path or "points.path=...", "a folder of STIP files", folder=True)
+        self.folder = existing(path, "a folder of STIP files", True, "points.path")
 
     def fit(
         self, photos: Sequence[Photo], cache: Path, seed: int, earlier: Mapping[str, Store]

@@ -88,7 +88,9 @@ class WordCounts(Extractor):
             return descriptors[order[:each_photo]], len(order)
 
         with across_cores() as each:
-            parts, sizes = zip(*progress("Sampling", each(draw, samples), len(samples)), strict=True)
+            parts, sizes = zip(
+                *progress("Sampling", each(draw, samples), len(samples)), strict=True
+            )
         # Flat patches would otherwise start many equal words.
         drawn = torch.cat(parts).float().unique(dim=0)
         words = self._vocabulary(len(drawn), sum(sizes))

@@ -42,6 +42,12 @@ class DenseBlock(Block):
                 bound[part] = torch.minimum(bound[part], found)
         return bound
 
+    def closest(self, regions: Rows, negatives: Rows) -> Tensor:
+        """The pool's row nearest to each region, among a few negatives."""
+        origin = self._origin(negatives.matrix)
+        prepared = (self._prepare(rows, origin) for rows in (regions, negatives))
+        return negatives.index[self.nearest(*prepared)]
+
     @staticmethod
     def _origin(pool: Tensor) -> Tensor:
         """Moving the origin into the data changes no L2 distance, and keeps |x|² - 2xy + |y|²

@@ -36,12 +36,25 @@ class Search(ABC):
         self.pool, self.metric = pool, metric
 
     @cached_property
-    def flat(self) -> Block:
+    def flat(self) -> FaissBlock:
         return FaissBlock(self.metric, self.pool.device)
 
     def distances(self, regions: Rows, negatives: Tensor) -> Tensor:
         """Every region's distance to the nearest of the pool's rows `negatives`."""
         return self.flat.tighten(regions, Rows(self.pool, negatives), self._unbounded(regions))
+
+    def nearest(self, regions: Rows, negatives: Tensor) -> Tensor:
+        """Which of the pool's rows `negatives` is nearest to each of a few regions."""
+        block, parts = vars(self).get("fast", self.flat), negatives.split(2048)
+        bound, holder = self._unbounded(regions), torch.zeros_like(regions.index)
+        for number, part in enumerate(parts):
+            before, bound = bound, block.tighten(regions, Rows(self.pool, part), bound.clone())
+            holder[bound < before] = number
+        rows = torch.empty_like(holder)
+        for number in holder.unique().tolist():
+            own = holder == number
+            rows[own] = self.flat.closest(regions[own], Rows(self.pool, parts[number]))
+        return rows
 
     def winners(
         self,

@@ -1,0 +1,79 @@
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs, urlparse
+
+import pytest
+
+from wsl import WslError
+from wsl.data import openverse
+from wsl.data.openverse import Openverse
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """Has 30 results for each query. The second is too large, and the third is gone."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            url, status, headers = urlparse(self.path), 200, {}
+            query = {key: values[0] for key, values in parse_qs(url.query).items()}
+            served.log.append((url.path, query, self.headers.get("Authorization")))
+            body = b"x" * (5000 if url.path == "/1" else 10)
+            if url.path == "/2":
+                status = 404
+            elif url.path == "/search" and served.refusals:
+                status, headers = 429, {"Retry-After": served.refusals.pop()}
+            elif url.path == "/search":
+                numbers = range(30)[20 * (int(query["page"]) - 1) :][: int(query["page_size"])]
+                results = [
+                    {"id": "../x", "url": f"{served.url}/{n}", "license": "by", "creator": "A"}
+                    for n in numbers
+                ]
+                body = json.dumps({"page_count": 2, "results": results}).encode()
+            self.send_response(status)
+            for header in headers.items():
+                self.send_header(*header)
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *_):
+            pass
+
+    served = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    served.url, served.log, served.refusals = f"http://127.0.0.1:{served.server_port}", [], []
+    served.waits = []
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(openverse, "LARGEST_DOWNLOAD", 1000)
+    monkeypatch.setattr(openverse.time, "sleep", served.waits.append)
+    threading.Thread(target=served.serve_forever, args=(0.01,), daemon=True).start()
+    yield served
+    served.shutdown()
+
+
+def test_paging_caps_credit_and_cache(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENVERSE_TOKEN", "secret")
+    entries = Openverse(tmp_path, f"{server.url}/search").examples(["a&b=../c"]).entries
+    assert len(entries) == 28 and {entry.path.parent for entry in entries} == {tmp_path / "images"}
+    credit = json.loads(entries[0].path.with_suffix(".json").read_text())
+    assert (credit["license"], credit["creator"]) == ("by", "A")
+    searches = [query for path, query, token in server.log if token]
+    assert searches == [{"q": "a&b=../c", "page": page, "page_size": "20"} for page in "12"]
+    assert 0 < server.waits[1] <= 3
+    server.log.clear()
+    assert (
+        Openverse(tmp_path, f"{server.url}/search", 25).examples(["a&b=../c"]).entries
+        == entries[:23]
+    )
+    assert [path for path, _, _ in server.log] == ["/1", "/2"]
+
+
+def test_a_short_limit_is_waited_for_and_a_long_one_stops(server, tmp_path):
+    web = Openverse(tmp_path, f"{server.url}/search", 5, interval=0)
+    server.refusals = ["7"]
+    assert len(web.examples(["dog"]).entries) == 3 and 7 in server.waits
+    server.refusals = ["40000"]
+    with pytest.raises(WslError, match="limit is reached"):
+        web.examples(["cat"])
+    with pytest.raises(WslError, match='search for "cow" failed'):
+        Openverse(tmp_path, f"{server.url}/2").examples(["cow"])
