@@ -126,8 +126,9 @@ def measure(
 ) -> tuple[Tensor, Tensor]:
     """Adds one normalisation's rows. Returns Figure 3's sizes and distances."""
     experiment.config["normalize"] = norm
-    miner = NegativeMiner(experiment.collection, experiment.bags(), experiment.settings)
-    miner.to(experiment.extraction.device).on_predict_start()
+    miner = NegativeMiner(
+        experiment.collection, experiment.bags(), experiment.settings, experiment.extraction.device
+    )
     scorers = build_scorers(list(CONFIGURED.values()), experiment.config["scorer"])
     terms = {name: scorer for name, (scorer, _) in zip(CONFIGURED, scorers, strict=True)}
     terms["MI-SVM from the mean"] = MiSvm("mean", None)
@@ -149,9 +150,9 @@ def measure(
     classes = miner.collection.classes
     problem = miner.problem(classes.index("cat") if "cat" in classes else 0)
     some = problem.rows[torch.randperm(len(problem.rows), generator=problem.generator())[:300]]
-    alone, device = torch.ones_like(some), miner.features.device
+    alone, device = torch.ones_like(some), miner.search.pool.device
     _, distance = miner.search.winners(
-        Rows(miner.features, some.to(device)), alone.to(device), problem.negative_rows.to(device)
+        Rows(miner.search.pool, some.to(device)), alone.to(device), problem.negative_rows.to(device)
     )
     return volume(miner.bags.boxes[some]), distance.cpu()
 

@@ -15,6 +15,9 @@ hydra:
   sweep:
     dir: ${out}
     subdir: ${hydra.job.num}
+  callbacks:
+    table:
+      _target_: wsl.pipelines.sweep.SweepTable
   job:
     chdir: false
   job_logging:

@@ -4,6 +4,11 @@ defaults:
   - backbone: dinov2_small
   - _self_
   - experiment: tags
+  - launcher: null
+  - sweeper: null
   - override hydra/job_logging: stdout
 
 seed: 0
+devices: 1  # processes on each machine, one for each GPU
+nodes: 1  # machines, under Slurm; torchrun gives both itself
+objective: null  # the metric that a sweeper optimises, such as corloc; tightness needs no boxes

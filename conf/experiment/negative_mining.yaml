@@ -11,4 +11,4 @@ normalize: root  # root, l1 or none
 metric: l1  # l1, l2 or cosine
 scorers: [negative, saliency]  # summed; any of those under `scorer`
 rounds: 0  # of a linear detector, trained on the picks
-search: pruned  # pruned or faiss; both are exact
+search: pruned  # pruned and faiss are exact; approximate is for l2 and cosine

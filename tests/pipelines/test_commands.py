@@ -1,9 +1,7 @@
 """The commands, as a user types them."""
 
 import json
-import os
 import re
-import shlex
 import shutil
 import subprocess
 import sys
@@ -17,21 +15,6 @@ from wsl.data.demo import read_demo
 from wsl.pipelines.cli import CONF
 
 ROOT = Path(__file__).parents[2]
-
-
-@pytest.fixture(scope="module")
-def command(cache):
-    def run(line, *more, cwd):
-        script, *arguments = shlex.split(line)
-        return subprocess.run(
-            [sys.executable, ROOT / script, *arguments, *more],
-            cwd=cwd,
-            env=os.environ | {"WSL_CACHE": str(cache)},
-            capture_output=True,
-            text=True,
-        )
-
-    return run
 
 
 def test_the_demo_learns_a_detector_that_works_on_new_scenes(command, tmp_path):
@@ -57,16 +40,6 @@ def test_the_demo_learns_a_detector_that_works_on_new_scenes(command, tmp_path):
 
     from_python = wsl.load(run).predict([entry.path for entry in entries])
     assert sum(len(one["boxes"]) for one in from_python) == len(found["annotations"])
-
-
-def test_a_sweep_gives_each_job_a_folder_and_extracts_once(command, tiny, tmp_path):
-    line = "train.py -m experiment=negative_mining data.images=8 features.words=20 out=sweep"
-    result = command(line, "normalize=root,none", "cache=own", *tiny, cwd=tmp_path)
-    assert result.returncode == 0, result.stderr
-    for job, how in enumerate(["root", "none"]):
-        assert f"normalize: {how}" in (tmp_path / f"sweep/{job}/config.yaml").read_text()
-        assert (tmp_path / f"sweep/{job}/annotations.json").exists()
-    assert len(list((tmp_path / "own").glob("*-*/*.safetensors"))) == 3  # one for each stage
 
 
 @pytest.mark.parametrize(

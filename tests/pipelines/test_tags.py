@@ -161,7 +161,7 @@ def test_the_large_preset_is_the_same_recipe(configure):
     assert large.backbone.size > default.backbone.size and "base" in large.backbone.name
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.gpu
 def test_a_model_from_the_gpu_predicts_on_the_cpu(fit, tmp_path, noise_image):
     fit(tmp_path, "device=cuda")
     (found,) = wsl.load(tmp_path, device="cpu").predict(noise_image("a.png"), threshold=0)

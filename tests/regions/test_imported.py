@@ -25,7 +25,7 @@ def read(tmp_path, noise_image):
 
     def boxes(path, format):
         proposer = ImportedProposals(str(path), format)
-        proposer.fit(photos, tmp_path, 0, {})
+        proposer.fit(photos, None)
         return proposer.records[photos[0].digest]["boxes"] * photos[0].extent
 
     return boxes
@@ -70,6 +70,6 @@ def test_a_pickle_runs_no_code(tmp_path, read):
 def test_real_selective_search_boxes_span_their_images(real_data, tmp_path):
     photos = assemble(read_folder(real_data / "proposals")).collection.photos
     proposer = ImportedProposals(str(real_data / "proposals"), "fast_rcnn", 5000)
-    proposer.fit(photos, tmp_path, 0, {})
+    proposer.fit(photos, None)
     for record in proposer.records.values():
         assert len(record["boxes"]) > 1000 and [0, 0, 1, 1] in record["boxes"].tolist()

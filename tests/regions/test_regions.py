@@ -19,7 +19,7 @@ from wsl.data.source import assemble
 from wsl.data.store import Store
 from wsl.regions.backbone import Backbone, BackboneSpec, SavedWeights, TokenBackbone
 from wsl.regions.deep import Fc7, PooledFeatures
-from wsl.regions.extractor import Sample
+from wsl.regions.extractor import Fitting, Sample
 from wsl.regions.merge_tree import ward_tree
 from wsl.regions.pooling import box_means
 from wsl.regions.proposals import SegmentProposals, SelectiveSearch
@@ -96,14 +96,14 @@ def test_sift_is_the_plain_loop():
 
 def test_words_are_counted_inside_each_box(sample, tmp_path):
     image, words = sample((120, 96)), BagOfWords(16)
-    words.fit([image.photo], tmp_path, seed=0)
+    words.fit([image.photo], Fitting(tmp_path, 0, {}, torch.device("cpu")))
     whole, left, right = words(image)["features"]
     descriptors, _ = words._describe(image.image(), image.device)
     nearest = cdist(descriptors, words.codebook).argmin(axis=1)
     assert whole.tolist() == np.bincount(nearest, minlength=16).tolist() == (left + right).tolist()
     assert left.sum() == 10 * 16
     with pytest.raises(WslError, match="too few for 2000 words"):
-        BagOfWords().fit([image.photo], tmp_path, seed=0)
+        BagOfWords().fit([image.photo], Fitting(tmp_path, 0, {}, torch.device("cpu")))
 
 
 def test_box_means_weigh_cells_by_their_share():

@@ -156,7 +156,7 @@ def test_bad_input_names_its_cause(arguments, message):
         wsl.mine(*arguments)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.gpu
 @pytest.mark.parametrize("search", ["pruned", "faiss"])
 @pytest.mark.parametrize("metric", SCIPY)
 def test_gpu_picks_are_the_cpu_picks(search, metric):

@@ -72,10 +72,13 @@ class Collection:
     captions: list[list[str]] | None = None
     counts: Tensor | None = None
 
+    def digests(self) -> list[str]:
+        return [photo.digest for photo in self.photos]
+
     def fingerprint(self) -> str:
         """Changes with any photo, label or count."""
         tables = [digest(table.numpy().tobytes()) for table in (self.labels, self.least_objects())]
-        return fingerprint([photo.digest for photo in self.photos], tables)
+        return fingerprint(self.digests(), tables)
 
     def least_objects(self) -> Tensor:
         present = (self.labels == PRESENT).to(torch.uint8)

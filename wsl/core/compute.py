@@ -17,7 +17,13 @@ def choose_device(name: str = "auto") -> torch.device:
     check_choice("device", name, ("auto", "cpu", "cuda"))
     if name == "cuda" and not torch.cuda.is_available():
         raise WslError("device=cuda, but PyTorch sees no GPU. Fix the driver, or use device=cpu.")
-    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+    if name == "cpu" or not torch.cuda.is_available():
+        return torch.device("cpu")
+    return torch.device("cuda", torch.cuda.current_device())  # other threads have their own
+
+
+def device_name(device: torch.device) -> str:
+    return "cpu" if device.type == "cpu" else f"{device} ({torch.cuda.get_device_name(device)})"
 
 
 def choose_dtype(precision: str, device: torch.device) -> torch.dtype:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import uuid
+from itertools import count
 from pathlib import Path
 
 
@@ -19,6 +20,12 @@ def write_whole(path: Path, content: bytes | str) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def spare_name(path: Path) -> Path:
+    """A free name beside `path`, for what it held before."""
+    names = (path.with_stem(f"{path.stem}.before-{number}") for number in count(1))
+    return next(name for name in names if not name.exists())
 
 
 def digest(content: bytes) -> str:

@@ -4,12 +4,21 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
+from torch import distributed
 from tqdm import tqdm
 
 
 def progress(title: str, items: Iterable[Any] | None = None, total: int | None = None) -> tqdm:
     """A bar on stderr. It stays hidden for a stage under a second, and is sparing in a log file."""
+    others = distributed.is_initialized() and distributed.get_rank() > 0
     interval = 0.2 if sys.stderr.isatty() else 15.0
     return tqdm(
-        items, title, total, delay=1.0, mininterval=interval, maxinterval=30, smoothing=0.05
+        items,
+        title,
+        total,
+        delay=1.0,
+        mininterval=interval,
+        maxinterval=30,
+        smoothing=0.05,
+        disable=others,
     )

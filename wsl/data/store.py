@@ -2,11 +2,12 @@
 
 import json
 import uuid
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
@@ -33,7 +34,18 @@ class Store:
             write_whole(self.folder / "settings.json", json.dumps(described, indent=1))
         self._shards: dict[str, Path] = {}
         self._names: set[str] = set()
-        for shard in sorted(self.folder.glob("*.safetensors")):
+        self.refresh()
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """Wait for any other run that is filling this store, so that no work is done twice."""
+        with FileLock(self.folder / "lock"):
+            self.refresh()
+            yield
+
+    def refresh(self) -> None:
+        """Index the shards that others have written."""
+        for shard in sorted(set(self.folder.glob("*.safetensors")) - set(self._shards.values())):
             try:
                 with safe_open(shard, "pt") as file:
                     self._index(shard, file.keys())

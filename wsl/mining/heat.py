@@ -14,6 +14,7 @@ from torch.nn.functional import normalize, softplus
 from wsl.core.collection import ABSENT, Collection
 from wsl.core.compute import across_cores
 from wsl.core.progress import progress
+from wsl.core.ranks import spread
 from wsl.data.store import Store
 from wsl.regions.proposals import token_saliency, unit_range
 from wsl.search.blocks import TorchBlock
@@ -55,17 +56,16 @@ class HeatMapper:
 
     def maps(self, cues: Sequence[str], rounds: int) -> list[Tensor]:
         """For each photo, (tags, height, width) in [0, 1]."""
-        with progress("Heat maps", total=rounds + 3) as bar:
+        with progress("Probe rounds", total=rounds + 1) as bar:
             directions = self._first_directions(cues)
             for _ in range(rounds):
                 bar.update()
                 directions = self._refit(directions)
             bar.update()
-            with across_cores() as each:
-                images = range(len(self.collection.photos))
-                maps = list(each(lambda i: self._heat(i, self._read(i), directions).half(), images))
-            bar.update(2)
-        return maps
+        images = range(len(self.collection.photos))
+        return spread(
+            "Heat maps", lambda i: self._heat(i, self._read(i), directions).half(), images
+        )
 
     def _first_directions(self, cues: Sequence[str]) -> Tensor:
         """The mean of a class's tokens, each weighted by N and Φ, less that of its negatives."""

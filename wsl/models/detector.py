@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 from torchvision.ops import generalized_box_iou_loss
 
+from wsl.core import ranks
 from wsl.core.boxes import paired_iou
 from wsl.core.collection import ABSENT
 from wsl.core.compute import autocast
@@ -51,7 +52,8 @@ class Detector(LightningModule):
 
     def training_step(self, batch: list[Example]) -> Tensor:
         # A step's chance events follow from its number, so a resumed run repeats them.
-        torch.manual_seed(self.seed * 1_000_003 + self.global_step)
+        torch.manual_seed(self.seed * 1_000_003 + self.global_step + (ranks.rank() << 52))
+        batch, weight = ranks.own_batch(batch)
         with autocast(self.device, self.precision):
             scene = self.head([self._grid(example) for example in batch])
             terms = {"class": self._class_loss(scene, batch), **self._box_losses(scene, batch)}
@@ -63,7 +65,7 @@ class Detector(LightningModule):
                 "Lower detector.learning_rate, or try precision=fp32."
             )
         self.log_dict({f"loss/{name}": value for name, value in terms.items()})
-        return total
+        return total * weight
 
     def configure_optimizers(self) -> Any:
         groups: list[dict[str, Any]] = [{"params": self.head.parameters()}]

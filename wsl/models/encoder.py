@@ -1,11 +1,13 @@
 """The region encoder: runs any extractor over photos, into the feature store."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 import torch
 from pytorch_lightning import LightningModule
 
+from wsl.core import ranks
 from wsl.core.collection import Photo
 from wsl.core.compute import across_cores
 from wsl.core.errors import WslError
@@ -49,17 +51,26 @@ def encode(
     device: torch.device,
     earlier: Mapping[str, Store],
 ) -> Store:
-    """Open the extractor's store, and add the photos that it lacks."""
+    """Open the extractor's store, and add the photos that it lacks, shared among the ranks."""
     inputs = {stage: earlier[stage].key for stage in extractor.needs}
     store = Store(cache, extractor.kind, {**extractor.settings(), "inputs": inputs})
-    missing = list({photo.digest: photo for photo in photos if photo.digest not in store}.values())
-    if missing:
-        extractor.prepare()
-        make_trainer(
-            device, f"Extracting {extractor.kind}", len(missing), inference_mode=False
-        ).predict(
-            RegionEncoder(extractor, earlier, store),
-            datamodule=Batches(missing, SHARD_PHOTOS),
-            return_predictions=False,
-        )
+
+    def missing() -> list[Photo]:
+        return list({photo.digest: photo for photo in photos if photo.digest not in store}.values())
+
+    if not any(ranks.gather(bool(missing()))):
+        return store
+    with nullcontext() if ranks.rank() else store.alone():
+        if share := ranks.own(ranks.from_first(missing)):
+            extractor.prepare()
+            title = f"Extracting {extractor.kind}"
+            make_trainer(device, title, len(share), inference_mode=False).predict(
+                RegionEncoder(extractor, earlier, store),
+                datamodule=Batches(share, SHARD_PHOTOS),
+                return_predictions=False,
+            )
+        ranks.gather(None)
+    store.refresh()
+    if missing():
+        raise WslError(f"{store.folder} lacks what other ranks wrote. All must share one cache.")
     return store

@@ -8,6 +8,7 @@ import torch
 from pytorch_lightning import LightningModule
 from torch import Tensor
 
+from wsl.core import ranks
 from wsl.core.compute import autocast
 from wsl.core.errors import WslError, check_range
 from wsl.mining.stored import Batch, StoredBags
@@ -79,13 +80,14 @@ class MilLearner(LightningModule):
 
     def training_step(self, batch: list[int]) -> Tensor:
         torch.manual_seed(self.seed * 1_000_003 + self.global_step)
+        batch, weight = ranks.own_batch(batch)
         loss = self(batch)
         if not loss.isfinite():
             raise WslError(
                 f"The loss is not finite at step {self.global_step}. Lower mil.learning_rate."
             )
         self.log("loss", loss, batch_size=len(batch))
-        return loss
+        return loss * weight
 
     def configure_optimizers(self) -> Any:
         optimizer = torch.optim.SGD(self.head.parameters(), self.settings.learning_rate, 0.9)

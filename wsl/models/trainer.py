@@ -5,8 +5,11 @@ import warnings
 from typing import Any
 
 import torch
+from lightning_fabric.plugins.environments import LightningEnvironment
 from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.strategies import DDPStrategy
 
+from wsl.core import ranks
 from wsl.core.progress import progress
 
 logging.getLogger("pytorch_lightning").setLevel(logging.WARNING)
@@ -17,6 +20,7 @@ for _advice in (
     "LeafSpec",
     "predict returned None",
     "eval mode",
+    "find_unused_parameters",
     "exists and is not empty",
     "The dirpath has changed",
 ):
@@ -42,12 +46,36 @@ class Bar(Callback):
         self.bar.close()
 
 
-def make_trainer(device: torch.device, title: str, total: int, **options: Any) -> Trainer:
+class JoinedGroup(LightningEnvironment):
+    """Tells Lightning that the ranks exist already, each with its one device."""
+
+    @property
+    def creates_processes_externally(self) -> bool:
+        return True
+
+    def local_rank(self) -> int:
+        return 0
+
+    def node_rank(self) -> int:
+        return ranks.rank()
+
+
+def make_trainer(
+    device: torch.device, title: str, total: int, together: bool = False, **options: Any
+) -> Trainer:
+    """`together` trains one model on all ranks, by DDP. Otherwise each rank works by itself."""
     callbacks = [Bar(title, total), *options.pop("callbacks", [])]
     defaults: dict[str, Any] = {"logger": False, "enable_checkpointing": False}
+    if together and ranks.world() > 1:
+        defaults |= {
+            "strategy": DDPStrategy(find_unused_parameters=True),
+            "num_nodes": ranks.world(),
+        }
     return Trainer(
         accelerator=device.type,
-        devices=1,
+        devices=1 if device.index is None else [device.index],
+        plugins=[JoinedGroup()],
+        use_distributed_sampler=False,  # it pads; a module takes its own share of each batch
         callbacks=callbacks,
         enable_progress_bar=False,
         enable_model_summary=False,

@@ -5,8 +5,9 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from filecmp import cmp
-from itertools import count
 from pathlib import Path
+
+from wsl.core.files import spare_name
 
 
 @contextmanager
@@ -22,9 +23,8 @@ def whole_folder(path: Path, disposable: bool = False) -> Iterator[Path]:
     try:
         yield partial
         if path.exists():
-            spare = (path.with_name(f"{path.name}.before-{n}") for n in count(1))
             lost = disposable or _same(path, partial)
-            path.rename(old if lost else next(name for name in spare if not name.exists()))
+            path.rename(old if lost else spare_name(path))
         partial.rename(path)
     finally:
         for folder in (partial, old):

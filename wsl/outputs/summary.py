@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from wsl.core.collection import ABSENT, PRESENT, UNKNOWN, Bag, Clip, Collection
+from wsl.outputs.tables import aligned
 
 COLUMNS = {"CorLoc": ("corloc", "corloc"), "AP": ("ap", "map")}  # prefix, and key of the mean
 MOST_ROWS, MOST_NAMED, FEW = 40, 8, 5
@@ -21,7 +22,7 @@ def labels_table(collection: Collection) -> str:
     counts = ((collection.labels == kind).sum(dim=0).tolist() for kind in (PRESENT, ABSENT))
     rows = sorted(zip(collection.classes, *counts, strict=True), key=lambda row: -row[1])
     more = f"\n... and {len(rows) - MOST_ROWS} more" if len(rows) > MOST_ROWS else ""
-    return _table(("class", "positives", "negatives"), rows[:MOST_ROWS]) + more
+    return aligned(("class", "positives", "negatives"), rows[:MOST_ROWS]) + more
 
 
 def suspicions(collection: Collection) -> Iterator[str]:
@@ -52,16 +53,7 @@ def metrics_table(metrics: Mapping[str, float]) -> str:
     keys = [(name, [f"{prefix}/{name}" for prefix, _ in COLUMNS.values()]) for name in names]
     keys.append(("mean", [mean for _, mean in COLUMNS.values()]))
     rows = [(name, *(f"{100 * metrics[key]:.1f}" for key in own)) for name, own in keys]
-    return _table(("class", *COLUMNS), rows)
-
-
-def _table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
-    cells = [[str(cell) for cell in row] for row in [header, *rows]]
-    first, *others = (max(map(len, column)) for column in zip(*cells, strict=True))
-    return "\n".join(
-        name.ljust(first) + "".join(v.rjust(w + 2) for v, w in zip(values, others, strict=True))
-        for name, *values in cells
-    )
+    return aligned(("class", *COLUMNS), rows)
 
 
 def _letters(name: str) -> str:

@@ -1,4 +1,4 @@
-"""CSV files that spreadsheets open safely."""
+"""Tables: as CSV that spreadsheets open safely, and as text."""
 
 import csv
 import io
@@ -15,3 +15,12 @@ def csv_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     text = io.StringIO()
     csv.writer(text).writerows(map(inert, row) for row in [header, *rows])
     return text.getvalue()
+
+
+def aligned(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    cells = [[str(cell) for cell in row] for row in [header, *rows]]
+    first, *others = (max(map(len, column)) for column in zip(*cells, strict=True))
+    return "\n".join(
+        name.ljust(first) + "".join(v.rjust(w + 2) for v, w in zip(values, others, strict=True))
+        for name, *values in cells
+    )

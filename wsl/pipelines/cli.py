@@ -1,5 +1,6 @@
 """The commands. Nothing heavy is imported until Hydra has accepted the arguments."""
 
+import gc
 import sys
 from pathlib import Path
 
@@ -26,11 +27,13 @@ def predict() -> None:
 
 
 def _launch(config: str, job: str) -> None:
-    def task(cfg: DictConfig) -> None:
+    def task(cfg: DictConfig) -> float | None:
         try:
-            hydra.utils.get_method(job)(cfg)
+            return hydra.utils.get_method(job)(cfg).get(cfg.get("objective") or "corloc")
         except (WslError, OSError) as error:
             sys.exit(f"Error: {error}")
+        finally:
+            gc.collect()  # Lightning's cycles would keep a job's features through the next one
 
     # Hydra finds a config folder from the task's file, unless that is a script.
     task.__module__ = "__main__"

@@ -18,6 +18,7 @@ from wsl.concepts.vocabulary import (
     parse_corpus,
     photo_counts,
 )
+from wsl.core import ranks
 from wsl.core.collection import ABSENT, PRESENT, UNKNOWN, Collection
 from wsl.core.compute import across_cores
 from wsl.core.errors import WslError, check_choice, check_range
@@ -27,7 +28,6 @@ from wsl.data.openverse import Openverse
 from wsl.data.source import assemble, existing, listed
 from wsl.pipelines.run import Run
 from wsl.pipelines.stages import Extraction
-from wsl.regions.deep import WholeImage
 from wsl.text.synonyms import Synonyms
 
 log = logging.getLogger(__name__)
@@ -140,11 +140,10 @@ class Concepts:
 
     def _sight(self, collection: Collection, extraction: Extraction) -> tuple[Any, torch.Tensor]:
         """Each concept's AP, and the (photos, concepts) that look like it."""
-        extraction.extractors["whole"] = WholeImage()
         store, seed = extraction["whole"], self.run.config["seed"]
 
         def compute() -> dict[str, torch.Tensor]:
-            digests = [photo.digest for photo in collection.photos]
+            digests = collection.digests()
             descriptors = centred(torch.stack(store.read_many(digests, "features")))
             columns = collection.labels.T.numpy()
             with across_cores() as each:
@@ -160,7 +159,7 @@ class Concepts:
     def _examples(self, extraction: Extraction) -> Collection:
         if self.settings["examples"] == "folder":
             return assemble(read_folder(self.settings["folder"])).collection
-        with self.run.stage("openverse"):
+        with self.run.stage("openverse"), ranks.first_rank_first():
             web = Openverse(extraction.cache / "openverse", **self.settings["openverse"])
             return assemble(web.examples(self.collection.classes)).collection
 

@@ -9,6 +9,7 @@ from pytorch_lightning import LightningModule
 from pytorch_lightning.callbacks import ModelCheckpoint
 from pytorch_lightning.loggers import CSVLogger, TensorBoardLogger
 
+from wsl.core import ranks
 from wsl.core.files import digest, fingerprint
 from wsl.data.datamodule import Batches
 from wsl.models.trainer import make_trainer
@@ -35,6 +36,7 @@ def fit(
         device,
         f"Training ({name})",
         epochs * len(batches.items),
+        together=True,
         max_epochs=epochs,
         gradient_clip_val=2.0,
         logger=[table, board],
@@ -45,5 +47,5 @@ def fit(
             ModelCheckpoint(checkpoint.parent, key, enable_version_counter=False),
         ],
     )
-    resumed = checkpoint if checkpoint.exists() else None
+    resumed = checkpoint if ranks.from_first(checkpoint.exists) else None
     trainer.fit(module.train(), datamodule=batches, ckpt_path=resumed, weights_only=True)

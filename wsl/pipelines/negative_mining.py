@@ -1,5 +1,6 @@
 """`experiment=negative_mining`: proposals, their features, and one pick for each tag."""
 
+import logging
 from typing import Any
 
 from wsl.core.boxes import Detections
@@ -14,8 +15,8 @@ from wsl.models.miner import Mining, NegativeMiner
 from wsl.pipelines.regions import region_extraction
 from wsl.pipelines.run import Run
 from wsl.pipelines.stages import Experiment, Extraction, build
-from wsl.search.blocks import METRICS
-from wsl.search.winners import SEARCHES
+
+log = logging.getLogger(__name__)
 
 
 def build_scorers(names: Any, sections: dict[str, dict[str, Any]]) -> Weighted:
@@ -36,9 +37,7 @@ class NegativeMining(Experiment):
     def __init__(self, run: Run, collection: Collection) -> None:
         super().__init__(run, collection)
         config = self.config
-        for key, choices in (("normalize", POWERS), ("metric", METRICS), ("search", SEARCHES)):
-            check_choice(key, config[key], choices)
-        check_range("rounds", config["rounds"], 0, 100)
+        check_choice("normalize", config["normalize"], POWERS)
         others = {key: config[key] for key in ("metric", "search", "rounds", "seed")}
         self.settings = Mining(build_scorers(config["scorers"], config["scorer"]), **others)
         self.extraction = self.stages()
@@ -47,9 +46,15 @@ class NegativeMining(Experiment):
         return region_extraction(self.run, self.collection.photos)
 
     def annotate(self) -> Detections:
-        self.miner = NegativeMiner(self.collection, self.bags(), self.settings)
+        bags = self.bags()
         with self.run.stage("mining"):
-            return self.miner.annotate(self.extraction.device)
+            self.miner = NegativeMiner(self.collection, bags, self.settings, self.extraction.device)
+            found = self.miner.annotate()
+        if self.settings.search == "approximate":
+            with self.run.stage("audit"):
+                changed = self.run.metrics["changed_picks"] = self.miner.changed_picks()
+            log.info("The approximate search changed %.1f%% of a sample of picks.", 100 * changed)
+        return found
 
     def explanations(self) -> dict[str, Any]:
         evidence, miner = Evidence(), self.miner

@@ -13,16 +13,35 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
+from wsl.core import ranks
 from wsl.core.errors import WslError
-from wsl.core.files import write_whole
+from wsl.core.files import spare_name, write_whole
 
 log = logging.getLogger("wsl")
 
 HEADER = "# wsl run, format 1\n"
-RESULTS: tuple[str, ...] = ("annotations.json", "detections.json", "metrics.json", "model.pt")
-RESULTS += ("concepts.json", "clusters.txt", "instances.csv", "matches.json", "report/index.html")
+PRECIOUS = ("annotations.json", "detections.json", "model.pt")
+RESULTS = (
+    *PRECIOUS,
+    "metrics.json",
+    "concepts.json",
+    "clusters.txt",
+    "instances.csv",
+    "matches.json",
+    "report/index.html",
+)
 # These say where and how work is done, not what it gives.
-INCIDENTAL = ("out", "overwrite", "cache", "device", "report", "export")
+INCIDENTAL = (
+    "out",
+    "overwrite",
+    "cache",
+    "device",
+    "devices",
+    "nodes",
+    "report",
+    "export",
+    "objective",
+)
 
 
 class Run:
@@ -56,6 +75,9 @@ class Run:
     @contextmanager
     def started(self) -> Iterator[None]:
         """Log to the folder, and end by writing `metrics.json`. Enter once the input is checked."""
+        if ranks.rank():
+            yield
+            return
         if not self.same:
             for name in RESULTS:
                 (self.folder / name).unlink(missing_ok=True)
@@ -78,7 +100,19 @@ class Run:
         self.metrics[f"seconds/{name}"] = round(before + time.perf_counter() - start, 3)
 
     def write(self, name: str, content: bytes | str) -> None:
-        write_whole(self.folder / name, content)
+        """Only rank 0 writes. Boxes or a model that differ from those there never replace them unasked:
+        the same command may have met changed data, or the user may have edited the file."""
+        file, content = (
+            self.folder / name,
+            content.encode() if isinstance(content, str) else content,
+        )
+        if ranks.rank():
+            return
+        guarded = name in PRECIOUS and file.exists() and not self.config["overwrite"]
+        if guarded and (before := file.read_bytes()) != content:
+            write_whole(kept := spare_name(file), before)
+            log.warning("The earlier %s differs, and is kept as %s.", name, kept.name)
+        write_whole(file, content)
 
 
 def _settings(config: Any) -> dict[str, Any]:

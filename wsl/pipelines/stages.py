@@ -9,9 +9,10 @@ from typing import Any
 import torch
 from hydra.utils import get_object
 
+from wsl.core import ranks
 from wsl.core.boxes import Detections
 from wsl.core.collection import Bag, Clip, Collection, Photo
-from wsl.core.compute import choose_device, choose_dtype
+from wsl.core.compute import choose_device, choose_dtype, device_name
 from wsl.core.errors import WslError
 from wsl.data.source import Source, assemble
 from wsl.data.store import Record, Store
@@ -22,7 +23,8 @@ from wsl.models.encoder import encode
 from wsl.outputs.summary import describe_data, metrics_table
 from wsl.pipelines.run import Run
 from wsl.regions.backbone import BackboneSpec, Tokens
-from wsl.regions.extractor import Extractor
+from wsl.regions.deep import WholeImage
+from wsl.regions.extractor import Extractor, Fitting
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +54,8 @@ def read_source(run: Run, **changes: Any) -> Source:
 
 
 def announce(source: Source, device: torch.device) -> None:
-    log.info("%s. Device: %s.", describe_data(source.collection, len(source.skipped)), device)
+    where = device_name(device) + (f", in {ranks.world()} ranks" if ranks.world() > 1 else "")
+    log.info("%s. Device: %s.", describe_data(source.collection, len(source.skipped)), where)
 
 
 def in_pixels(found: Sequence[Found], photos: Sequence[Photo]) -> Detections:
@@ -86,7 +89,7 @@ class Extraction:
         self.dtype = choose_dtype(run.config["precision"], self.device)
         self.extractors: dict[str, Extractor] = {}
         if backbone is not None:
-            self.extractors["tokens"] = Tokens(backbone, self.dtype)
+            self.extractors = {"tokens": Tokens(backbone, self.dtype), "whole": WholeImage()}
         self.stores: dict[str, Store] = {}
 
     def __getitem__(self, stage: str) -> Store:
@@ -94,7 +97,9 @@ class Extraction:
             extractor = self.extractors[stage]
             earlier = {need: self[need] for need in extractor.needs}
             with self.run.stage(stage):
-                extractor.fit(self.photos, self.cache, self.run.config.get("seed", 0), earlier)
+                with ranks.first_rank_first():
+                    seed = self.run.config.get("seed", 0)
+                    extractor.fit(self.photos, Fitting(self.cache, seed, earlier, self.device))
                 self.stores[stage] = encode(
                     extractor, self.photos, self.cache, self.device, earlier
                 )
@@ -105,9 +110,10 @@ class Extraction:
     ) -> Record:
         """A result that depends on every photo and label, computed once."""
         described = {"revision": 1, "from": collection.fingerprint(), "settings": settings}
-        store = Store(self.cache, kind, described)
-        if "all" not in store:
-            store.write({"all": compute()})
+        with ranks.first_rank_first():
+            store = Store(self.cache, kind, described)
+            if "all" not in store:
+                store.write({"all": compute()})
         return {name: values.clone() for name, values in store.read("all").items()}
 
 

@@ -8,12 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from wsl.core import ranks
 from wsl.core.boxes import Detections
 from wsl.core.collection import Collection
-from wsl.core.compute import across_cores
 from wsl.core.errors import WslError, check_choice, check_range
 from wsl.core.files import digest, fingerprint
-from wsl.core.progress import progress
 from wsl.data.corrections import Corrections
 from wsl.data.datamodule import Batches
 from wsl.data.store import Store
@@ -120,15 +119,17 @@ class Tags(Experiment):
     def _heat_maps(self, tokens: Store) -> list[Tensor]:
         """They depend on every photo and tag, so they are stored together, as one shard."""
         extraction, collection, seed = self.extraction, self.collection, self.config["seed"]
-        digests = [photo.digest for photo in collection.photos]
+        digests = collection.digests()
         data = fingerprint(tokens.key, digests, digest(collection.labels.numpy().tobytes()))
         settings = {"revision": 1, "from": data, "seed": seed, **self.config["heat"]}
         store = Store(extraction.cache, "heat", settings)
-        if digests[0] not in store:
-            mapper = HeatMapper(collection, tokens, extraction.device, extraction.dtype, seed)
-            maps = zip(digests, mapper.maps(**self.config["heat"]), strict=True)
-            store.write({name: {"heat": heat} for name, heat in maps})
-        return store.read_many(digests, "heat")
+        if all(ranks.gather(digests[0] in store)):
+            return store.read_many(digests, "heat")
+        mapper = HeatMapper(collection, tokens, extraction.device, extraction.dtype, seed)
+        maps = mapper.maps(**self.config["heat"])
+        if not ranks.rank():
+            store.write({name: {"heat": heat} for name, heat in zip(digests, maps, strict=True)})
+        return maps
 
     def _new_detector(self) -> Detector:
         classes, photos, seed = self.collection.classes, self.collection.photos, self.config["seed"]
@@ -175,17 +176,16 @@ class Tags(Experiment):
     def _relabel(self, detector: Detector, examples: list[Example]) -> list[Example]:
         detector.to(self.extraction.device).eval()
 
-        def one(example: Example) -> Example:
+        def one(example: Example) -> Found:
             if example.exact:
-                return example
+                return example.found
             found: Found = detector(example)
             counted = found.rank() < example.counts[found.label]
-            return replace(
-                example, found=found[counted | (found.relative_score() >= FURTHER_INSTANCE)]
-            )
+            return found[counted | (found.relative_score() >= FURTHER_INSTANCE)]
 
-        with self.run.stage("relabelling"), across_cores() as each:
-            return list(progress("Relabelling", each(one, examples), len(examples)))
+        with self.run.stage("relabelling"):
+            pairs = zip(examples, ranks.spread("Relabelling", one, examples), strict=True)
+        return [replace(example, found=found) for example, found in pairs]
 
     def _model(self, detector: Detector, examples: list[Example]) -> VotingModel:
         """The score 0.5 is put where a box would count as a further instance in a typical photo."""

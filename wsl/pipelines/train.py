@@ -3,17 +3,21 @@
 import logging
 from dataclasses import replace
 
+import torch
 from hydra.utils import get_class
 from omegaconf import DictConfig
 from pytorch_lightning import seed_everything
 
+from wsl.core import ranks
 from wsl.core.boxes import Detections
-from wsl.core.errors import check_range
+from wsl.core.errors import WslError, check_choice, check_range
 from wsl.data.source import Source
 from wsl.evaluation.localisation import proposal_recall
 from wsl.evaluation.precision import Curve
+from wsl.mining.tightness import tightness
 from wsl.outputs.report import Report
 from wsl.outputs.summary import labels_table, suspicions
+from wsl.pipelines.launch import launch
 from wsl.pipelines.matching import as_named
 from wsl.pipelines.publish import check_exports, write_boxes, write_report
 from wsl.pipelines.run import Run
@@ -25,27 +29,45 @@ log = logging.getLogger(__name__)
 
 def train(cfg: DictConfig) -> dict[str, float]:
     check_range("seed", cfg.seed, 0, 2**31 - 1)
-    run = Run(cfg)
+    return launch(_train, cfg)
+
+
+def _train(run: Run) -> dict[str, float]:
     source = read_source(run)
     check_exports(run, source.collection)
-    seed_everything(cfg.seed, verbose=False)
-    experiment: Experiment = get_class(cfg.pipeline)(run, source.collection)
+    seed_everything(run.config["seed"], verbose=False)
+    experiment: Experiment = get_class(run.config["pipeline"])(run, source.collection)
+    _check_objective(run.config["objective"], source)
     with run.started():
         announce(replace(source, collection=experiment.collection), experiment.extraction.device)
         log.info("%s", labels_table(experiment.collection))
         notes = list(suspicions(experiment.collection))
         for note in notes:
             log.warning("Warning: %s", note)
-        found, curves = experiment.annotate(), {}
-        if found is not None:
+        found = experiment.annotate()
+        if found is not None and run.config["objective"] == "tightness":
+            extraction, collection = experiment.extraction, experiment.collection
+            means = torch.stack(extraction["whole"].read_many(collection.digests(), "features"))
+            run.metrics["tightness"] = tightness(found, collection, extraction["tokens"], means)
+        if found is not None and not ranks.rank():
             write_boxes(run, "annotations.json", found, experiment.collection)
             curves = _score(run, found, experiment, source)
-        if cfg.report and found is not None:
-            with run.stage("report"):
-                extras = experiment.explanations()
-            parts = (experiment.collection, found, source.skipped, run.metrics)
-            write_report(run, Report(run.title, *parts, curves=curves, notes=notes, **extras))
-    return run.metrics
+            if run.config["report"]:
+                with run.stage("report"):
+                    extras = experiment.explanations()
+                parts = (experiment.collection, found, source.skipped, run.metrics)
+                write_report(run, Report(run.title, *parts, curves=curves, notes=notes, **extras))
+    return ranks.from_first(lambda: run.metrics)
+
+
+def _check_objective(name: str | None, source: Source) -> None:
+    if name == "tightness":
+        if not source.collection.photos[0].sketch:
+            raise WslError("objective=tightness is for still images.")
+    elif name is not None:
+        check_choice("objective", name, ("tightness", "corloc", "map", "map_all_points", "found"))
+        if source.truth is None:
+            raise WslError(f"objective={name} needs true boxes. objective=tightness needs none.")
 
 
 def _score(run: Run, found: Detections, experiment: Experiment, source: Source) -> dict[str, Curve]:

@@ -71,7 +71,7 @@ class Webly(Experiment):
         if self.concepts:
             self.collection = self.concepts.prune(self.collection, extraction)
         collection, store = self.collection, extraction["features"]
-        digests = [photo.digest for photo in collection.photos]
+        digests = collection.digests()
         bags = StoredBags(digests, store, extraction.stores.get("proposals"))
 
         def cover() -> dict[str, Tensor]:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +51,16 @@ class Unstored(Sample):
         return self.records[stage][name].to(self.device)
 
 
+@dataclass(frozen=True)
+class Fitting:
+    """What `Extractor.fit` may use. `earlier` holds the stages that it needs."""
+
+    cache: Path
+    seed: int
+    earlier: Mapping[str, Store]
+    device: torch.device
+
+
 class Extractor(nn.Module, ABC):
     """`kind` names the store, and `needs` the earlier stages that `forward` reads."""
 
@@ -60,9 +71,7 @@ class Extractor(nn.Module, ABC):
     def settings(self) -> dict[str, Any]:
         """Everything that changes the output. Raise its `revision` when the code does."""
 
-    def fit(
-        self, photos: Sequence[Photo], cache: Path, seed: int, earlier: Mapping[str, Store]
-    ) -> None:
+    def fit(self, photos: Sequence[Photo], context: Fitting) -> None:
         """Learn what `settings` depends on from the whole collection, such as a codebook."""
 
     def prepare(self) -> None:

@@ -2,7 +2,7 @@
 
 import pickle
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +15,8 @@ from wsl.core.files import digest, fingerprint
 from wsl.core.progress import progress
 from wsl.data.proposal_files import FOR_A_DATA_SET, FOR_EACH_IMAGE, Scored
 from wsl.data.source import existing
-from wsl.data.store import Record, Store
-from wsl.regions.extractor import Sample
+from wsl.data.store import Record
+from wsl.regions.extractor import Fitting, Sample
 from wsl.regions.proposals import Proposer, unit_range
 
 UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, EOFError, NotImplementedError)
@@ -35,9 +35,7 @@ class ImportedProposals(Proposer):
         what = f"a {'folder' if folder else 'file'} of {format} proposals"
         self.path = existing(path, what, folder, "proposals.path")
 
-    def fit(
-        self, photos: Sequence[Photo], cache: Path, seed: int, earlier: Mapping[str, Store]
-    ) -> None:
+    def fit(self, photos: Sequence[Photo], context: Fitting) -> None:
         """Reads them all, so that a fault shows before any features are extracted."""
         find = self._in_folder(photos) if self.path.is_dir() else self._in_file(photos)
         self.records = {

@@ -5,7 +5,7 @@ A record holds `points`, (x, y, t) in fractions of the clip, and their `descript
 
 import math
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -20,8 +20,8 @@ from wsl.core.errors import WslError, check_range
 from wsl.core.files import digest, fingerprint
 from wsl.data.frames import frame_times, frames
 from wsl.data.source import existing
-from wsl.data.store import Record, Store
-from wsl.regions.extractor import Extractor, Sample
+from wsl.data.store import Record
+from wsl.regions.extractor import Extractor, Fitting, Sample
 from wsl.regions.harris import MARGIN, interest_points
 
 CHUNK = 90  # frames
@@ -78,9 +78,7 @@ class LaptevFiles(Extractor):
         super().__init__()
         self.folder = existing(path, "a folder of STIP files", True, "points.path")
 
-    def fit(
-        self, photos: Sequence[Photo], cache: Path, seed: int, earlier: Mapping[str, Store]
-    ) -> None:
+    def fit(self, photos: Sequence[Photo], context: Fitting) -> None:
         videos = {photo.path.resolve(): self._file(photo) for photo in photos}
         if len(set(videos.values())) < len(videos):
             raise WslError("Two videos have one name, so their STIP files cannot be told apart.")

@@ -3,7 +3,6 @@
 import logging
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,10 +16,10 @@ from wsl.core.errors import WslError, check_range
 from wsl.core.files import digest, fingerprint, write_whole
 from wsl.core.progress import progress
 from wsl.data.store import Record, Store
-from wsl.regions.extractor import Extractor, Sample
+from wsl.regions.extractor import Extractor, Fitting, Sample
 from wsl.regions.pooling import contains
 from wsl.regions.sift import dense_sift
-from wsl.search.blocks import TorchBlock
+from wsl.search.blocks import TorchBlock, faiss_gpus
 
 log = logging.getLogger(__name__)
 
@@ -49,17 +48,16 @@ class WordCounts(Extractor):
     @abstractmethod
     def descriptor_settings(self, earlier: Mapping[str, Store]) -> dict[str, Any]: ...
 
-    def fit(
-        self, photos: Sequence[Photo], cache: Path, seed: int, earlier: Mapping[str, Store]
-    ) -> None:
+    def fit(self, photos: Sequence[Photo], context: Fitting) -> None:
         """Learn the codebook with FAISS's k-means, or load the one learnt from these photos."""
+        cache, seed, earlier = context.cache, context.seed, context.earlier
         distinct = {photo.digest: photo for photo in photos}
         chosen = sorted(distinct)[:CODEBOOK_PHOTOS]  # digests are in random order already
         self.described = self.descriptor_settings(earlier)
         key = fingerprint(self.described, self.words, chosen, seed)
         file = cache / "codebooks" / f"{key}.safetensors"
         if not file.exists():
-            samples = [Sample(distinct[name], earlier, torch.device("cpu")) for name in chosen]
+            samples = [Sample(distinct[name], earlier, context.device) for name in chosen]
             codebook = self._cluster(samples, seed)
             write_whole(file, save({"codebook": codebook}, {"format_version": "1"}))
         self.register_buffer("codebook", load_file(file)["codebook"])
@@ -92,9 +90,16 @@ class WordCounts(Extractor):
                 *progress("Sampling", each(draw, samples), len(samples)), strict=True
             )
         # Flat patches would otherwise start many equal words.
-        drawn = torch.cat(parts).float().unique(dim=0)
+        drawn = torch.cat(parts).float().cpu().unique(dim=0)
         words = self._vocabulary(len(drawn), sum(sizes))
-        kmeans = faiss.Kmeans(drawn.shape[1], words, niter=15, seed=seed, min_points_per_centroid=1)
+        kmeans = faiss.Kmeans(
+            drawn.shape[1],
+            words,
+            niter=15,
+            seed=seed,
+            min_points_per_centroid=1,
+            gpu=bool(faiss_gpus(samples[0].device)),
+        )
         kmeans.train(drawn.numpy())
         return torch.from_numpy(kmeans.centroids)
 

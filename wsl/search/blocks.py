@@ -2,11 +2,15 @@
 
 import math
 from abc import ABC, abstractmethod
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from wsl.core import ranks
 from wsl.search.rows import Rows
 
 METRICS = ("l1", "l2", "cosine")
@@ -93,9 +97,7 @@ def _argmin(cost: Tensor) -> Tensor:
 
 
 class FaissBlock(DenseBlock):
-    """FAISS's flat scan, on the GPU when the features are there and FAISS was built for it."""
-
-    chunk_values = 2**22
+    """FAISS's flat scan, on the CPU or with the regions shared among GPUs."""
 
     def __init__(self, metric: str, device: torch.device) -> None:
         import faiss
@@ -106,17 +108,30 @@ class FaissBlock(DenseBlock):
             "l2": faiss.METRIC_L2,
             "cosine": faiss.METRIC_INNER_PRODUCT,
         }[metric]
-        on_gpu = device.type == "cuda" and faiss.get_num_gpus() > 0
-        self.gpu = faiss.StandardGpuResources() if on_gpu else None
+        self.gpus = {number: faiss.StandardGpuResources() for number in faiss_gpus(device)}
+        self.chunk_values = 2**27 if self.gpus else 2**22
 
     def nearest(self, regions: Tensor, negatives: Tensor) -> Tensor:
         import faiss
 
         x, y = regions.cpu().numpy(), negatives.cpu().numpy()
-        if self.gpu is None:
-            _, index = faiss.knn(x, y, 1, metric=self.code)
+
+        def on_gpu(number: int, part: Any) -> Any:
+            return faiss.knn_gpu(self.gpus[number], part, y, 1, metric=self.code, device=number)[1]
+
+        if self.gpus:
+            with ThreadPoolExecutor(len(self.gpus)) as threads:
+                parts = np.array_split(x, min(len(x), len(self.gpus)))
+                index = np.concatenate(list(threads.map(on_gpu, self.gpus, parts)))
         else:
-            _, index = faiss.knn_gpu(
-                self.gpu, x, y, 1, metric=self.code, device=regions.get_device()
-            )
+            _, index = faiss.knn(x, y, 1, metric=self.code)
         return torch.from_numpy(index[:, 0]).to(regions.device)
+
+
+def faiss_gpus(device: torch.device) -> list[int]:
+    """All that are visible, or a rank's own. None if FAISS was built without them."""
+    import faiss
+
+    if device.type != "cuda" or not faiss.get_num_gpus():
+        return []
+    return [device.index] if ranks.world() > 1 else list(range(faiss.get_num_gpus()))

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.util import find_spec
 
 import torch
 from torch import Tensor
@@ -29,15 +30,25 @@ class Progress:
 
 
 class Search(ABC):
-    """Exact search among rows of `pool`, a (regions, dimensions) matrix."""
+    """Exact search among rows of `pool`, a (regions, dimensions) matrix.
 
-    def __init__(self, pool: Tensor, metric: str) -> None:
+    FAISS computes on `device`, wherever the pool is.
+    """
+
+    def __init__(self, pool: Tensor, metric: str, device: torch.device | None = None) -> None:
         check_choice("metric", metric, METRICS)
-        self.pool, self.metric = pool, metric
+        self.pool, self.metric, self.device = pool, metric, device or pool.device
 
     @cached_property
     def flat(self) -> FaissBlock:
-        return FaissBlock(self.metric, self.pool.device)
+        return FaissBlock(self.metric, self.device)
+
+    def describe(self) -> str:
+        """The back ends that have run."""
+        blocks = [
+            type(vars(self)[name]).__name__ for name in ("fast", "flat") if name in vars(self)
+        ]
+        return ", ".join([type(self).__name__, *blocks])
 
     def distances(self, regions: Rows, negatives: Tensor) -> Tensor:
         """Every region's distance to the nearest of the pool's rows `negatives`."""
@@ -126,6 +137,10 @@ class PrunedSearch(FlatSearch):
             from wsl.search.screened_l1 import ScreenedL1Block
 
             return ScreenedL1Block(self.pool)
+        if self.pool.is_cuda and self.metric == "l1" and find_spec("triton"):
+            from wsl.search.triton_l1 import TritonL1Block
+
+            return TritonL1Block()
         if self.pool.is_cpu and has_fast_bytes():
             return ScreenedL2Block(self.metric, self.pool)
         return TorchBlock(self.metric, self.pool.device)

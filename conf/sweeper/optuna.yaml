@@ -1,0 +1,14 @@
+# @package _global_
+# Searches the ranges given on the command line. Needs the extra "sweeps".
+defaults:
+  - override /hydra/sweeper: optuna
+
+objective: tightness  # needs no true boxes; corloc does
+
+hydra:
+  sweeper:
+    direction: maximize
+    n_trials: 12
+    n_jobs: 1
+    sampler:
+      seed: 0
