@@ -1,5 +1,7 @@
 """What the scripts in this folder share."""
 
+import resource
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,3 +28,14 @@ def figure(file: Path, panels: int) -> Iterator[list[Any]]:
     file.parent.mkdir(parents=True, exist_ok=True)
     drawing.savefig(file, dpi=110)
     print(f"Drew {file}")
+
+
+@contextmanager
+def measured(stage: str) -> Iterator[None]:
+    start = time.process_time()
+    yield
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    print(
+        f"{stage}: {time.process_time() - start:.0f} s of CPU, peak so far {peak:.2f} GB",
+        flush=True,
+    )

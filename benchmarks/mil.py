@@ -6,18 +6,15 @@ python benchmarks/mil.py size 82783                    # time and memory of each
 """
 
 import argparse
-import resource
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from harness import config
+from harness import config, measured
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
@@ -137,17 +134,6 @@ def generate(count: int, scratch: Path) -> tuple[StoredBags, Tensor]:
             }
         )
     return StoredBags(list(map(str, range(count))), features, proposals), labels
-
-
-@contextmanager
-def measured(stage: str) -> Iterator[None]:
-    start = time.process_time()
-    yield
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    print(
-        f"{stage}: {time.process_time() - start:.0f} s of CPU, peak so far {peak:.2f} GB",
-        flush=True,
-    )
 
 
 def size(count: int, scratch: Path) -> None:

@@ -10,17 +10,17 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import faiss
 import numpy as np
 import torch
-from hydra import compose, initialize_config_dir
+from harness import config
 from torch import Tensor
 from torch.nn.functional import normalize
 
 import wsl
-from wsl.pipelines.cli import CONF
 from wsl.pipelines.negative_mining import NegativeMining
 from wsl.pipelines.run import Run
 from wsl.pipelines.stages import read_source
@@ -36,8 +36,8 @@ def timed(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
 def voc_class(path: str, name: str, features: str) -> tuple[Tensor, Tensor]:
     """The first 300 full bags of a class, and all its negative regions, in float32."""
     overrides = ["experiment=negative_mining", "data=voc", f"features={features}"]
-    with tempfile.TemporaryDirectory() as out, initialize_config_dir(str(CONF), version_base="1.3"):
-        run = Run(compose("train", [*overrides, f"data.path='{path}'", f"out='{out}'"]))
+    with tempfile.TemporaryDirectory() as out:
+        run = Run(config("train", Path(out), path, *overrides))
     collection = read_source(run).collection
     bags, label = NegativeMining(run, collection).bags(), collection.classes.index(name)
     positives = collection.positives(label)

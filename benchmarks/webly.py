@@ -116,7 +116,7 @@ def rounds(data: str, out: Path, overrides: Sequence[str]) -> None:
 
 
 def true_keys(experiment: Webly, keys: Iterator[Keys], source: Source) -> Iterator[Keys]:
-    """Where a concept has true boxes, the proposals that hit them best replace its key instances."""
+    """Where a concept has true boxes, their best proposals replace its key instances."""
     truth, photos = source.truth, source.collection.photos
     assert truth is not None
     matches = by_names(experiment.collection.classes, source.collection.classes, Synonyms())

@@ -33,7 +33,7 @@ def tags_of(listing):
         'image,tags\na.png,"dog, NA"\nb.png,"007,dog"\nc.png,\n',
         "image,tags\na.png,dog|NA\nb.png,007|dog\nc.png,\n",
         "image,tags\na.png,\"['dog', 'NA']\"\nb.png,\"['007', 'dog']\"\nc.png,[]\n",
-        "id,Image,Dog,NA,007,width\n1,a.png,1,1,0,64\n2,b.png,1.0,,1,64\n3,c.png,0,0,0,64\n",
+        "id,Image,Dog,NA,007,width\n1,a.png,1,1,0,64\n2,b.png,1.00e+00,,1,64\n3,c.png,0,0,0,64\n",
         "Image\n\nimage;dog;NA;007\na.png;TRUE;x;-1\nb.png;true;;1\nc.png;FALSE;;-1\n",
         "sep=;\nimage;tags\na.png;dog;NA\nb.png;007;dog\nc.png;\n",
     ],
@@ -70,7 +70,7 @@ def test_columns_can_be_named_and_a_comma_can_belong_to_a_name(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("image,dog\n" + "a.png,1\n" * 5 + "b.png,?\n", r'line 7: "\?" in the column "dog"'),
+        ("image,dog\n" + "a.png,1\n" * 2 + "b.png,?\n", r'line 4: "\?" in the column "dog"'),
         ("image,animal\na.png,dog\n", "data.columns.tags"),
         ('image,caption\na.png,"a dog\nb.png,a cat\n', "Close its quotation mark"),
     ],
@@ -140,7 +140,8 @@ def test_bags_in_each_format(tmp_path):
     np.savez(tmp_path / "b.npz", features=features, bag_ids=ids, labels=[0, 1])
     (tmp_path / "b.arff").write_text(
         "@relation r\n@attribute id {1,2}\n@attribute bag relational\n@attribute x numeric\n"
-        '@attribute y numeric\n@end bag\n@attribute Positive {0,1}\n@data\n1,"2,3\\n6,7",0\n2,"0,1\\n4,5",1\n'
+        "@attribute y numeric\n@end bag\n@attribute Positive {0,1}\n"
+        '@data\n1,"2,3\\n6,7",0\n2,"0,1\\n4,5",1\n'
     )
     for name in ("b.mat", "b.npz", "b.arff"):
         collection = assemble(read_bags(tmp_path / name)).collection

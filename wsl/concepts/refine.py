@@ -73,7 +73,7 @@ class Refinement:
         return planes.detach()
 
     def covariance(self, weights: Tensor) -> tuple[Tensor, Tensor]:
-        """The eigenvectors and eigenvalues of the best Σ: W's singular values, scaled and clipped."""
+        """The best Σ. Its eigenvalues are W's singular values, scaled and clipped."""
         low, high = 1 / (1 + self.within), 1 / (1 + self.between)
         centred = (weights - weights.mean(dim=0)).double()
         squares, vectors = torch.linalg.eigh(centred @ centred.T)

@@ -1,6 +1,5 @@
 """Boxes that a user corrected, and gives to training on purpose. They are no evaluation truth."""
 
-import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -28,7 +27,7 @@ class Corrections:
         used = [classes[label] for label in boxes.label.unique().tolist()]
         if unknown := [name for name in used if name not in collection.classes]:
             raise WslError(
-                f"{file} has boxes of {json.dumps(unknown, ensure_ascii=False)}, which are not among "
+                f"{file} has boxes of {', '.join(unknown)}, which are not among "
                 f"the classes: {', '.join(collection.classes[:100])}. Rename them, or add the tags."
             )
         extent = torch.stack([photo.extent for photo in collection.photos])[boxes.image]

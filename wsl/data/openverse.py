@@ -25,7 +25,7 @@ CREDITS += ["foreign_landing_url", "url"]
 
 
 class Openverse:
-    """Every answer and image is kept in `folder`, so a run that the daily limit stops goes on later.
+    """Answers and images are kept in `folder`, so a run that the daily limit stops can go on.
 
     `interval` is the least time between searches, in seconds. Anonymous users get 20 a minute.
     """

@@ -1,4 +1,4 @@
-"""Other tools' proposals. Each reader gives boxes in our convention, with scores if there are any."""
+"""Other tools' proposals. Each reader gives boxes in our convention, and any scores."""
 
 import io
 import pickle

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -33,7 +34,9 @@ def read_table(
     if place["tags"] is not None:
         tags = tags_in_cells(sheet, place["tags"], separator)
     else:
-        flags = tags_in_columns(sheet) if place["caption"] is None else None
+        flags = None
+        with suppress(WslError) if place["caption"] is not None else nullcontext():
+            flags = tags_in_columns(sheet)  # beside captions, an odd column is just another column
         if flags is None and place["caption"] is None and len(sheet.header) > 1 and sheet.rows:
             raise WslError(
                 f"{file}: found no tags, no captions and no columns of 0 and 1 among "

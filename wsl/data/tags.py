@@ -51,11 +51,12 @@ def tags_in_columns(sheet: Sheet) -> list[set[str]] | None:
     """Each row's tags from the columns of 0 and 1, or None if there are no such columns."""
     tags: list[set[str]] = [set() for _ in sheet.rows]
     for column, name in enumerate(sheet.header):
-        values = [re.sub(r"[.,]0+$", "", class_name(row[column])) for _, row in sheet.rows]
+        values = [_plain(row[column]) for _, row in sheet.rows]
         if not {"0", ""} & set(values):  # some data sets write -1 and 1
             values = ["0" if value == "-1" else value for value in values]
         odd = [row for row, value in enumerate(values) if value not in YES | NO]
-        if not name or 4 * len(odd) > sum(map(bool, values)):
+        numbering = all(map(str.isdecimal, values)) and len(set(values)) == len(values) > 2
+        if not name or numbering or 2 * len(odd) > sum(map(bool, values)):
             continue
         if odd:
             raise WslError(
@@ -66,3 +67,11 @@ def tags_in_columns(sheet: Sheet) -> list[set[str]] | None:
             if value in YES:
                 tags[row].add(name)
     return tags if any(tags) else None
+
+
+def _plain(cell: object) -> str:
+    """One spelling for 1, 1.0, 1,0 and 1.000e+00."""
+    try:
+        return f"{float(str(cell).replace(',', '.')):.15g}"
+    except ValueError:
+        return class_name(cell)

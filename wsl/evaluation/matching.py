@@ -66,7 +66,7 @@ def winners(found: Detections, truth: Truth, classes: Sequence[str], rivals: Mat
 def transfer(
     found: Detections, matches: Mapping[str, list[int]], classes: Sequence[str]
 ) -> Detections:
-    """The boxes under the classes' labels, with one box for an object that several concepts found."""
+    """The boxes under the classes' labels. An object that several concepts found gets one."""
     parts = []
     for label, name in enumerate(classes):
         own = found[torch.isin(found.label, torch.tensor(matches[name]))]

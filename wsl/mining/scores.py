@@ -72,7 +72,7 @@ class Negative:
         return problem.search.distances(regions, against).cpu()
 
     def pick(self, problem: Problem, prior: Tensor) -> tuple[Tensor, Tensor]:
-        """Each bag's place with the largest N + prior, and its N, as a share of the class's largest."""
+        """Each bag's place with the largest N + prior, and its N over the class's largest."""
         (regions, sizes, against), search = self._on_device(problem), problem.search
         known = problem.progress
         if prior.any():  # the scale must be known first: it is the winner of all regions as one bag

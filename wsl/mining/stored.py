@@ -1,4 +1,4 @@
-"""Bags that are read from the feature store as they are needed, so that memory ignores the corpus."""
+"""Bags that are read from the feature store as needed, so that memory ignores their number."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -14,7 +14,7 @@ BESIDE = 0.3  # the IoU with every key instance below which a region is backgrou
 
 
 def training_set(keys: Iterable[Keys], labels: Tensor, seed: int) -> tuple[Tensor, Tensor]:
-    """(instances, dimensions) features, and (instances, concepts) targets of 1, -1, or 0 for unknown.
+    """(instances, dimensions) features, and (instances, concepts) targets: 1, -1, or 0 if unknown.
 
     An instance is a negative of the concepts that its bag lacks. Beside the key instances comes
     one other region of their bag, as a negative of their concept too.

@@ -40,11 +40,10 @@ def suspicions(collection: Collection) -> Iterator[str]:
     for kind, text in ((PRESENT, "with"), (ABSENT, "without")):
         rare = [classes[k] for k in ((collection.labels == kind).sum(dim=0) < FEW).nonzero()[:, 0]]
         if rare and collection.counts is None:
-            yield f"Fewer than {FEW} images are {text} these, which is too few to learn from: {_some(rare)}."
-    if unlabelled := [
-        collection.photos[i].name for i in (collection.labels == UNKNOWN).all(dim=1).nonzero()[:, 0]
-    ]:
-        yield f"{len(unlabelled)} images are neither positives nor negatives of anything: {_some(unlabelled)}."
+            yield f"Too few to learn from: under {FEW} images are {text} {_some(rare)}."
+    unlabelled = (collection.labels == UNKNOWN).all(dim=1).nonzero()[:, 0]
+    if names := [collection.photos[image].name for image in unlabelled]:
+        yield f"{len(names)} images are neither positives nor negatives: {_some(names)}."
 
 
 def metrics_table(metrics: Mapping[str, float]) -> str:

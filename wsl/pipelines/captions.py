@@ -1,4 +1,4 @@
-"""`experiment=captions`: concepts and counts from the text, into the engine of `experiment=tags`."""
+"""`experiment=captions`: concepts and their counts, into the engine of `experiment=tags`."""
 
 from typing import Any
 

@@ -63,7 +63,7 @@ class Concepts:
         self.rows: list[dict[str, Any]] = []
 
     def _chosen(self, collection: Collection, synonyms: Synonyms) -> Collection:
-        """Apply `data.classes` and `data.exclude`, and drop what has nothing to be compared with."""
+        """Apply `data.classes` and `data.exclude`, and drop concepts that have no negatives."""
         data, origin = self.run.config["data"], collection.origin
 
         def labels_of(names: Any) -> set[int]:
@@ -98,7 +98,7 @@ class Concepts:
         return collection.with_classes(sorted(wanted - everywhere))
 
     def prune(self, collection: Collection, extraction: Extraction) -> Collection:
-        """Keep the concepts whose AP reaches `least_ap`. One with too few examples to tell stays."""
+        """Keep the concepts whose AP reaches `least_ap`. One with too few examples stays."""
         least = self.settings["least_ap"]
         aps = np.full(len(collection.classes), np.nan)
         if self.settings["doubt"] or (least and self.settings["examples"] == "corpus"):

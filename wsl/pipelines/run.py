@@ -100,12 +100,10 @@ class Run:
         self.metrics[f"seconds/{name}"] = round(before + time.perf_counter() - start, 3)
 
     def write(self, name: str, content: bytes | str) -> None:
-        """Only rank 0 writes. Boxes or a model that differ from those there never replace them unasked:
+        """Only rank 0 writes. Earlier boxes or a model that differ are kept under another name:
         the same command may have met changed data, or the user may have edited the file."""
-        file, content = (
-            self.folder / name,
-            content.encode() if isinstance(content, str) else content,
-        )
+        file = self.folder / name
+        content = content.encode() if isinstance(content, str) else content
         if ranks.rank():
             return
         guarded = name in PRECIOUS and file.exists() and not self.config["overwrite"]

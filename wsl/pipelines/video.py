@@ -1,4 +1,4 @@
-"""`experiment=negative_mining_video`: the same mining, with clips as bags and cuboids as regions."""
+"""`experiment=negative_mining_video`: the same mining, of cuboids in clips."""
 
 from wsl.core.collection import Clip
 from wsl.pipelines.negative_mining import NegativeMining

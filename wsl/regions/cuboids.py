@@ -85,7 +85,7 @@ def _stretches(motion: Tensor, seconds: float) -> Iterator[Tensor]:
 
 
 def _actors(motion: Tensor, people: Tensor, seconds: float) -> Tensor:
-    """The detections that hold, with an arm's length to spare, most of the motion of their moment."""
+    """The detections that have most of their moment's motion within arm's length."""
     actors = []
     times = motion[:, 2].contiguous()
     for person in people[(people[:, 4] >= times[0]) & (people[:, 4] <= times[-1])]:

@@ -1,4 +1,4 @@
-"""People in a clip, by OpenCV's HOG detector (Dalal and Triggs 2005), whose weights come with it."""
+"""People in a clip, by OpenCV's HOG detector (Dalal and Triggs 2005), which needs no download."""
 
 import math
 from typing import Any

@@ -31,7 +31,7 @@ LAPTEV_XYT = {169: [1, 2, 3], 171: [5, 4, 6]}  # by the number of columns
 
 
 class Stip(Extractor):
-    """Sees `rate` frames a second, at an area of `size` x `size` pixels and at a quarter of that."""
+    """Sees `rate` frames a second, at `size` x `size` pixels in area and at a quarter of that."""
 
     kind = "stip"
 

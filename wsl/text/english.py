@@ -102,14 +102,14 @@ ATTRIBUTES = _set("""covered filled shaped colored coloured lined topped themed 
 haired sized old like style""")
 
 # A compound's last word names the thing, unless it is here. After a colon is its usual spelling.
-COMPOUNDS = _pairs("""hot_dog corn_dog chili_dog prairie_dog teddy_bear gummy_bear sea_lion sea_horse
-rocking_horse fire_hydrant fire_truck fire_engine fire_extinguisher traffic_light traffic_signal
-stop_light stop_sign street_light street_sign parking_meter parking_lot cell_phone mobile_phone
+COMPOUNDS = _pairs("""hot_dog corn_dog chili_dog prairie_dog teddy_bear gummy_bear sea_lion
+sea_horse rocking_horse fire_hydrant fire_truck fire_engine fire_extinguisher traffic_light
+traffic_signal stop_light stop_sign street_light street_sign parking_meter parking_lot cell_phone
 remote_control wine_glass dining_table dining_room living_room coffee_table potted_plant ice_cream
 french_fry hair_dryer hair_drier blow_dryer baseball_bat baseball_glove computer_mouse jet_ski
 stuffed_animal trash_can garbage_can watering_can washing_machine sleeping_bag cutting_board
 toilet_paper paper_towel swimming_pool palm_tree bus_stop tv_stand fruit_stand food_stand
-train_car cable_car ski_lift ski_pole home_plate double_decker close_up
+mobile_phone train_car cable_car ski_lift ski_pole home_plate double_decker close_up
 steering_wheel ferris_wheel tank_top station_wagon guinea_pig
 skate_board:skateboard surf_board:surfboard snow_board:snowboard skate_boarder:skateboarder
 snow_boarder:snowboarder motor_cycle:motorcycle motor_bike:motorbike air_plane:airplane
