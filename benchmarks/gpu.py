@@ -78,16 +78,14 @@ def main() -> None:
     run = Run(mining)
     l1_search(NegativeMining(run, read_source(run).collection), device)
     metrics = train(mining)
-    print(
-        f"Mining every class: {metrics['seconds/mining']:.1f} s, after {metrics['seconds/loading']:.1f} s to load"
-    )
+    mined, loaded = metrics["seconds/mining"], metrics["seconds/loading"]
+    print(f"Mining every class: {mined:.1f} s, after {loaded:.1f} s to load")
     for name in dict.fromkeys((device.type, "cpu")):
         with tempfile.TemporaryDirectory() as cache, tempfile.TemporaryDirectory() as out:
             start, where = time.perf_counter(), [f"device={name}", f"cache={cache}"]
             corloc = train(config("train", Path(out), options.voc, *common, *where))["corloc"]
-        print(
-            f"The default recipe on {name}: {time.perf_counter() - start:.0f} s, CorLoc {100 * corloc:.1f}"
-        )
+        seconds = time.perf_counter() - start
+        print(f"The default recipe on {name}: {seconds:.0f} s, CorLoc {100 * corloc:.1f}")
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from wsl.search.mine import mine
     from wsl.text.parse import parse_caption
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["WslError", "load", "mine", "parse_caption"]
 
 # Imported on first use, so that `--help` does not wait for torch.

@@ -13,7 +13,7 @@ from wsl.data.folder import read_folder
 from wsl.data.images import open_image, open_photo
 from wsl.data.source import assemble
 from wsl.data.table import read_table
-from wsl.data.voc import read_voc
+from wsl.data.voc import read_voc, read_voc6x2
 
 CLEAN = "image,tags\nin/a.png,dog;NA\nb.png,007\nc.png,\n"
 
@@ -190,3 +190,16 @@ def test_demo_is_repeatable_and_its_splits_differ(tmp_path):
 
     assert digests("a", "train") == digests("b", "train")
     assert not digests("a", "train") & digests("a", "test")
+
+
+def test_voc6x2_keeps_whole_objects_of_each_pose(tmp_path, noise_image):
+    write_voc(tmp_path, noise_image)
+    file = tmp_path / "Annotations/000005.xml"
+    horse = file.read_text().replace("dog</name>", "horse</name><pose>Left</pose>")
+    file.write_text(horse)
+    cut_off = horse.replace("<pose>", "<truncated>1</truncated><pose>")
+    file.with_stem("000007").write_text(cut_off)
+    source = assemble(read_voc6x2(tmp_path))
+    assert source.collection.classes == ["horse left"]
+    assert source.collection.labels.tolist() == [[PRESENT], [UNKNOWN], [ABSENT]]
+    assert source.truth.box[source.truth.box.sum(dim=1) > 0].tolist() == [[0, 1, 10, 20]]

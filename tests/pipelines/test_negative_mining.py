@@ -1,4 +1,6 @@
 import json
+import re
+from pathlib import Path
 
 import pytest
 from pycocotools.coco import COCO
@@ -123,3 +125,28 @@ def test_real_photos_are_localised_far_above_chance(configure, real_data, tmp_pa
     mined, chance = run("features=dinov2", "metric=l2"), run("scorers=[random]")
     assert mined["proposal_recall"] > 0.65
     assert mined["corloc"] > chance["corloc"] + 0.15
+
+
+def test_the_manuals_own_scorer_and_a_users_reader(configure, tiny, tmp_path, monkeypatch):
+    manual = (Path(__file__).parents[2] / "docs/negative-mining.md").read_text(encoding="utf-8")
+    code, command = re.search(r"```python\n(.*?)```\s+```sh\n(.*?)```", manual, re.DOTALL).groups()
+    reader = "from wsl.data.demo import read_demo\ndef read(path): return read_demo(path, images=8)"
+    (tmp_path / "my_scorers.py").write_text(code + reader)
+    monkeypatch.syspath_prepend(tmp_path)
+    options = [*command.replace("\\\n", "").split()[2:], *tiny, "features=dinov2", "data=table"]
+    options += ["data._target_=my_scorers.read", f"data.path={tmp_path}", f"out={tmp_path}/run"]
+    train(configure("train", *options, "++scorer.wide.weight=1000"))
+    items = json.loads((tmp_path / "run/annotations.json").read_text())["annotations"]
+    assert {item["bbox"][2] for item in items} == {400}
+
+
+def test_a_rerun_keeps_boxes_that_were_edited(configure, tiny, tmp_path):
+    options = ["experiment=negative_mining", "scorers=[saliency]", "data.images=8", *tiny]
+    train(configure("train", *options, f"out={tmp_path}"))
+    mined = (tmp_path / "annotations.json").read_text()
+    (tmp_path / "annotations.json").write_text("edited")
+    for _ in range(2):
+        train(configure("train", *options, f"out={tmp_path}", "export=[yolo]"))
+    kept = {file.name: file.read_text() for file in tmp_path.glob("annotations*")}
+    assert kept == {"annotations.json": mined, "annotations.before-1.json": "edited"}
+    assert [folder.name for folder in (tmp_path / "export").iterdir()] == ["yolo"]

@@ -47,7 +47,12 @@ def build(section: dict[str, Any], **extra: Any) -> Any:
 
 
 def read_source(run: Run, **changes: Any) -> Source:
-    section = run.config["data"] | changes
+    """Options that are not set are not passed, so a user's reader needs only those it uses."""
+    section = {
+        key: value
+        for key, value in (run.config["data"] | changes).items()
+        if key == "path" or (any(value.values()) if isinstance(value, dict) else value is not None)
+    }
     classes, exclude = section.pop("classes", None), section.pop("exclude", ())
     with run.stage("data"):
         return assemble(build(section), classes, exclude)
