@@ -61,7 +61,7 @@ def test_tables_as_people_save_them(table, text):
         ('image,tags\nb.png,"dog, cat"\nc.png,dog;cow\n', "looks like several tags"),
         ('image,tags\nb.png,"dog\nc.png,cat\n', "Close its quotation mark"),
         ("image,tags\n,dog\n", "line 2: the image cell is empty"),
-        ("image,tags\nx.png,dog\ny.png,\nb.png,\n", "2 of 3 images are missing.*x.png"),
+        ("image,tags\nx.png,dog\ny.png,\nb.png,\n", "2 of 3 files are missing.*x.png"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
         ("image,tags\nb.png,dog\nc.png,dog\n", 'every image is tagged "dog"'),
         ("image,tags\nb.png,\nc.png,\n", "no image has a tag"),

@@ -148,7 +148,7 @@ def _survey(
             failed.append((entry, found))
             if 2 * len(failed) > len(entries):
                 raise WslError(
-                    f"{origin}: at least {len(failed)} of {len(entries)} images are missing or "
+                    f"{origin}: at least {len(failed)} of {len(entries)} files are missing or "
                     f"unreadable. The first is {failed[0][0].path}: {failed[0][1]}."
                 )
     for entry, reason in failed:

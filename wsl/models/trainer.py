@@ -1,15 +1,19 @@
 """One way to make a Lightning Trainer, with our progress bar and without its advice."""
 
+import io
 import logging
 import warnings
+from pathlib import Path
 from typing import Any
 
 import torch
 from lightning_fabric.plugins.environments import LightningEnvironment
 from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.plugins import TorchCheckpointIO
 from pytorch_lightning.strategies import DDPStrategy
 
 from wsl.core import ranks
+from wsl.core.files import write_whole
 from wsl.core.progress import progress
 
 logging.getLogger("pytorch_lightning").setLevel(logging.WARNING)
@@ -60,6 +64,15 @@ class JoinedGroup(LightningEnvironment):
         return ranks.rank()
 
 
+class WholeCheckpoints(TorchCheckpointIO):
+    """Lightning's own moves a file from the temporary folder, which across disks is a copy."""
+
+    def save_checkpoint(self, checkpoint: Any, path: Any, storage_options: Any = None) -> None:
+        content = io.BytesIO()
+        torch.save(checkpoint, content)
+        write_whole(Path(path), content.getvalue())
+
+
 def make_trainer(
     device: torch.device, title: str, total: int, together: bool = False, **options: Any
 ) -> Trainer:
@@ -74,7 +87,7 @@ def make_trainer(
     return Trainer(
         accelerator=device.type,
         devices=1 if device.index is None else [device.index],
-        plugins=[JoinedGroup()],
+        plugins=[JoinedGroup(), WholeCheckpoints()],
         use_distributed_sampler=False,  # it pads; a module takes its own share of each batch
         callbacks=callbacks,
         enable_progress_bar=False,

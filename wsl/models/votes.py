@@ -7,7 +7,7 @@ from torchvision.ops import batched_nms, box_iou
 from wsl.mining.examples import Found
 from wsl.models.head import VotingHead
 
-VOTERS, VOTERS_A_TAG = 160, 32
+VOTERS, MOST_VOTERS, VOTERS_A_TAG = 160, 800, 32
 # The collages' view parts neighbours, but also cuts up large objects. A token votes in it unless
 # it rates its box in the photos' view this many times higher.
 BENEFIT_OF_DOUBT = 1.8
@@ -48,7 +48,9 @@ def _voters(chance: Tensor, tags: Tensor | None) -> tuple[Tensor, Tensor]:
     luck = torch.empty(len(chance), 1).exponential_(generator=torch.Generator().manual_seed(0))
     if tags is None:
         odds = (chance > 0.03) * chance / chance.sum(dim=0).clamp(min=1).sqrt() / luck
-        drawn = odds.flatten().topk(min(VOTERS, int((odds > 0).sum()))).indices
+        # A model of captions sees a dozen concepts in a photo, and each needs its voters.
+        wanted = max(VOTERS, VOTERS_A_TAG * int((chance.amax(dim=0) > 0.1).sum()))
+        drawn = odds.flatten().topk(min(wanted, MOST_VOTERS, int((odds > 0).sum()))).indices
         return drawn // chance.shape[1], drawn % chance.shape[1]
     relative = (chance[:, tags] + 1e-30) / (chance[:, tags].amax(dim=0) + 1e-30)
     odds, cell = ((relative > 0.2) * relative / luck).topk(min(VOTERS_A_TAG, len(chance)), dim=0)

@@ -123,6 +123,10 @@ class Tags(Experiment):
         data = fingerprint(tokens.key, digests, digest(collection.labels.numpy().tobytes()))
         settings = {"revision": 1, "from": data, "seed": seed, **self.config["heat"]}
         store = Store(extraction.cache, "heat", settings)
+        first: dict[str, int] = {}
+        for i, name in enumerate(digests):  # a correction can give two copies different tags
+            if not torch.equal(collection.tags(first.setdefault(name, i)), collection.tags(i)):
+                digests[i] = f"{name}-{i}"
         if all(ranks.gather(digests[0] in store)):
             return store.read_many(digests, "heat")
         mapper = HeatMapper(collection, tokens, extraction.device, extraction.dtype, seed)

@@ -49,14 +49,15 @@ function drawCard(card, least) {
 }
 
 function render() {
-  const label = Number(byId("class").value), least = Number(byId("score").value);
+  const label = Number(byId("class").value), slider = Number(byId("score").value);
+  const least = slider || -Infinity; // other tools' scores may be negative
   if (!loaded.has(label)) return add(document.head, "script", { src: `classes/${label}.js` });
   const cards = loaded.get(label).filter((card) => card.boxes[0][4] >= least);
   if (byId("order").selectedIndex) cards.reverse();
   byId("gallery").replaceChildren();
   byId("gallery").classList.toggle("hot", Boolean(byId("heat")?.checked));
   cards.slice(0, shown).forEach((card) => drawCard(card, least));
-  byId("least").value = least.toFixed(2);
+  byId("least").value = slider.toFixed(2);
   byId("count").textContent = `${Math.min(shown, cards.length)} of ${cards.length}`;
   byId("more").hidden = cards.length <= shown;
 }
