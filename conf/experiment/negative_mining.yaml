@@ -12,3 +12,7 @@ metric: l1  # l1, l2 or cosine
 scorers: [negative, saliency]  # summed; any of those under `scorer`
 rounds: 0  # of a linear detector, trained on the picks
 search: pruned  # pruned and faiss are exact; approximate is for l2 and cosine
+
+scorer:
+  saliency:
+    power: 2.0  # our Φ is linear in log-odds, and flatter than the paper's probability

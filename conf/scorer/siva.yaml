@@ -5,6 +5,7 @@ negative:  # N
 saliency:  # Φ
   _target_: wsl.mining.scores.Saliency
   weight: 1.0
+  power: 1.0
 random:
   _target_: wsl.mining.scores.Random
   weight: 1.0

@@ -7,7 +7,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from wsl.core.errors import WslError
+from wsl.core.errors import WslError, check_range
 from wsl.mining.bags import Bags
 from wsl.regions.proposals import unit_range
 from wsl.search.rows import Rows
@@ -53,10 +53,14 @@ Scorer = Callable[[Problem], Tensor]
 
 
 class Saliency:
-    """Φ, as the proposer gave it."""
+    """Φ, raised to a `power`. One above 1 sets the few best regions apart."""
+
+    def __init__(self, power: float = 1.0) -> None:
+        check_range("scorer.saliency.power", power, 0.01, 100, whole=False)
+        self.power = power
 
     def __call__(self, problem: Problem) -> Tensor:
-        return problem.bags.saliency[problem.rows]
+        return problem.bags.saliency[problem.rows] ** self.power
 
 
 class Random:
