@@ -23,7 +23,7 @@ mil:  # Eq. 2 to 5
   rounds: 8  # passes over the bags
   least_steps: 200  # a small data set is repeated to reach it
   batch_size: 32
-  learning_rate: 5.0
+  learning_rate: 5.0  # for 300 concepts or more; lower in proportion to the root of fewer
   counts: true  # false takes the top region alone
   overlap: 0.3  # the largest IoU between key instances; null is the plain top n
   sampled: false  # true draws one positive and one negative label a bag, as the paper does

@@ -136,10 +136,11 @@ def test_ready_made_bags_give_their_key_instances(configure, tmp_path):
     chance = np.random.default_rng(0)
     features, key = chance.normal(size=(60, 8, 20)), chance.integers(0, 8, 30)
     features[np.arange(30), key, :5] += 3
+    features = np.concatenate([features, np.full((60, 8, 30), 0.1)], axis=2)  # most are constant
     labels = (np.arange(60) < 30).astype(int)
     np.savez(
         tmp_path / "b.npz",
-        features=features.reshape(-1, 20),
+        features=features.reshape(-1, 50),
         bag_ids=np.arange(480) // 8,
         labels=labels,
     )

@@ -30,7 +30,9 @@ class Scale(nn.Module):
     def fit(self, features: Tensor) -> None:
         spread = features.std(dim=0, correction=0)
         self.mean.copy_(features.mean(dim=0))
-        self.spread.copy_(spread + 0.1 * spread.median() + 1e-12)
+        # A constant feature's spread is rounding error, and must not be blown up.
+        varying = spread[spread > 1e-5 * self.mean.abs()]
+        self.spread.copy_(spread + (0.1 * varying.median() if len(varying) else 1))
 
     def forward(self, features: Tensor, saliency: Tensor | None = None) -> Tensor:
         unit = normalize((features.float() - self.mean) / self.spread, dim=-1)

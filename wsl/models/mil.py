@@ -14,6 +14,8 @@ from wsl.core.errors import WslError, check_range
 from wsl.mining.stored import Batch, StoredBags
 from wsl.models.cardinality import CardinalityHead, bag_scores, key_instances, ranking_loss
 
+MANY_CONCEPTS = 300
+
 
 @dataclass(frozen=True)
 class MilSettings:
@@ -90,7 +92,9 @@ class MilLearner(LightningModule):
         return loss * weight
 
     def configure_optimizers(self) -> Any:
-        optimizer = torch.optim.SGD(self.head.parameters(), self.settings.learning_rate, 0.9)
+        # The loss is a mean over concepts, so with few of them each gets a larger share of a step.
+        rate = self.settings.learning_rate * min(1, self.labels.shape[1] / MANY_CONCEPTS) ** 0.5
+        optimizer = torch.optim.SGD(self.head.parameters(), rate, 0.9)
         steps = int(self.trainer.estimated_stepping_batches)
         schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, steps)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}

@@ -15,8 +15,9 @@ from wsl.regions.proposals import OVERLAP, Proposer
 
 REACHES = (0.05, 0.08, 0.12)  # of the frame's side, within which points belong to one motion
 PAUSE = 0.5  # seconds that count as far as one reach
-BLUR = 0.2  # seconds by which smoothing spreads points beyond a motion
+BLUR = 0.3  # seconds by which smoothing spreads points beyond a motion
 LEAST_POINTS = 15
+SHORTEST = 1.3  # seconds, with that blur; a briefer motion is a piece of an action
 DURATIONS = (4.0, 8.0, 16.0)  # seconds
 
 
@@ -64,12 +65,15 @@ class Cuboids(Proposer):
 
 def _motions(points: Tensor, extent: Tensor) -> Iterator[Tensor]:
     side = (extent[0] * extent[1]).sqrt().item()
+    shortest = min(0.5, SHORTEST / extent[2].item())
     for reach in REACHES if len(points) else ():
         scaled = points * extent / torch.tensor([reach * side, reach * side, PAUSE])
         group = torch.from_numpy(DBSCAN(1.0, min_samples=5).fit_predict(scaled.numpy()))
         sizes = (group + 1).bincount().tolist()
         _, *motions = points[group.argsort(stable=True)].split(sizes)
-        yield from (motion for motion in motions if len(motion) >= LEAST_POINTS)
+        for motion in motions:
+            if len(motion) >= LEAST_POINTS and motion[-1, 2] - motion[0, 2] >= shortest:
+                yield motion
 
 
 def _stretches(motion: Tensor, seconds: float) -> Iterator[Tensor]:
