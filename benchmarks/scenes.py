@@ -111,7 +111,8 @@ def main() -> None:
     parser.add_argument("kth", type=Path)
     parser.add_argument("out", type=Path)
     parser.add_argument("--part", choices=PARTS, default="test")
-    parser.add_argument("--scenes", type=int, default=30)
+    parser.add_argument("--scenes", type=int, default=60)
+    parser.add_argument("--first", type=int, default=0, help="another number gives other scenes")
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
     sources = {
@@ -120,7 +121,7 @@ def main() -> None:
     }
     pairs, videos = list(combinations(sources, 2)), [["video", "tags"]]
     truth: list[list[Any]] = [["video", "tag", "x1", "y1", "x2", "y2", "start", "end"]]
-    for number in range(options.scenes):
+    for number in range(options.first, options.first + options.scenes):
         chance, name = random.Random(f"{options.part} {number}"), f"{number:03d}.mp4"
         tags = [*pairs[number % 3], *chance.sample(pairs[number % 3], chance.randint(0, 1))]
         video, rows = compose([act(t, chance.choice(sources[t]), chance) for t in tags], chance)

@@ -48,7 +48,8 @@ ABLATIONS = {
 
 
 def start(data: str, out: Path, *overrides: str) -> Run:
-    return Run(config("train", out, data, "experiment=webly", *overrides))
+    """A study's runs share its folder, and write nothing there but their concepts and logs."""
+    return Run(config("train", out, data, "experiment=webly", "overwrite=true", *overrides))
 
 
 def named_curves(found: Detections, source: Source) -> dict[str, Curve]:

@@ -16,6 +16,7 @@ from wsl.regions.proposals import OVERLAP, Proposer
 REACHES = (0.05, 0.08, 0.12)  # of the frame's side, within which points belong to one motion
 PAUSE = 0.5  # seconds that count as far as one reach
 BLUR = 0.3  # seconds by which smoothing spreads points beyond a motion
+ARM = 0.06  # of a person's height, added on each side: hands are too thin to give points
 LEAST_POINTS = 15
 SHORTEST = 1.3  # seconds, with that blur; a briefer motion is a piece of an action
 DURATIONS = (4.0, 8.0, 16.0)  # seconds
@@ -109,6 +110,8 @@ def _around(motion: Tensor, actors: Tensor, extent: Tensor) -> Tensor:
         boxes = (then if len(then) else actors[(actors[:, 4] - low[2]).abs().argmin()][None])[:, :4]
         low[:2] = torch.minimum(low[:2], boxes[:, :2].quantile(0.35, dim=0))
         high[:2] = torch.maximum(high[:2], boxes[:, 2:].quantile(0.65, dim=0))
+        arm = ARM * (boxes[:, 3] - boxes[:, 1]).median() * extent[1] / extent[0]
+        low[0], high[0] = low[0] - arm, high[0] + arm
     least = torch.tensor([0.1, 0.1, 0.5 / extent[2].item()])
     middle, half = (low + high) / 2, torch.maximum(high - low, least) / 2
     return torch.cat([middle - half, middle + half]).clamp(0, 1)
