@@ -48,7 +48,7 @@ def test_the_demo_learns_a_detector_that_works_on_new_scenes(command, tmp_path):
         ("train.py detector.epoch=3", "Could not override 'detector.epoch'"),
         ("train.py experiment=tag", "Could not find 'experiment/tag'"),
         ("train.py data=voc data.path=nowhere", "nowhere: no such path"),
-        ("predict.py run=nowhere", "nowhere: no such file"),
+        ("predict.py run=nowhere", "nowhere: no such path"),
     ],
 )
 def test_errors_have_no_traceback_and_leave_nothing(command, tmp_path, line, message):

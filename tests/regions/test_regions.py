@@ -98,7 +98,7 @@ def test_words_are_counted_inside_each_box(sample, tmp_path):
     image, words = sample((120, 96)), BagOfWords(16)
     words.fit([image.photo], Fitting(tmp_path, 0, {}, torch.device("cpu")))
     whole, left, right = words(image)["features"]
-    descriptors, _ = words._describe(image.image(), image.device)
+    descriptors, _ = words.describe(image)
     nearest = cdist(descriptors, words.codebook).argmin(axis=1)
     assert whole.tolist() == np.bincount(nearest, minlength=16).tolist() == (left + right).tolist()
     assert left.sum() == 10 * 16

@@ -26,9 +26,18 @@ def predict() -> None:
     _launch("predict", "wsl.pipelines.predict.predict")
 
 
+def _check_paths(cfg: DictConfig) -> None:
+    """A mistyped path is reported at once, and not after the seconds that torch takes to load."""
+    ours = cfg.data._target_.startswith("wsl.") and not cfg.data.get("download")
+    for path in (cfg.get("run"), cfg.data.get("path") if ours else None):
+        if path is not None and not Path(str(path)).expanduser().exists():
+            raise WslError(f"{path}: no such path.")
+
+
 def _launch(config: str, job: str) -> None:
     def task(cfg: DictConfig) -> float | None:
         try:
+            _check_paths(cfg)
             return hydra.utils.get_method(job)(cfg).get(cfg.get("objective") or "corloc")
         except (WslError, OSError) as error:
             sys.exit(f"Error: {error}")
