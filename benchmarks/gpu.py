@@ -39,7 +39,7 @@ def l1_search(experiment: NegativeMining, device: torch.device) -> None:
     collection, bags = experiment.collection, experiment.bags()
     label = int(((collection.labels == 1).sum(dim=0) - 300).abs().argmin())
     positives = collection.positives(label)
-    positives = positives[bags.sizes[positives] == bags.sizes.max()]
+    positives = positives[bags.sizes[positives] == bags.sizes[positives].max()]
     regions = bags.features[bags.rows(positives)].to(device).unflatten(0, (len(positives), -1))
     negatives = bags.features[bags.rows(collection.negatives(label))].to(device)
 

@@ -193,7 +193,9 @@ def main() -> None:
     with figure(options.out / "figure3.png", 3) as axes:
         for panel, (norm, (size, distance)) in zip(axes, points.items(), strict=True):
             panel.scatter(size / 1000, distance, s=6)
-            panel.set(title=f"normalize={norm}", xlabel="Box size (thousands of pixels)", ylabel="N")
+            panel.set(
+                title=f"normalize={norm}", xlabel="Box size (thousands of pixels)", ylabel="N"
+            )
     with figure(options.out / "figure5.png", 2) as axes:
         for column, (panel, name) in enumerate(zip(axes, SETS, strict=True)):
             rows = PAPER["Figure 5"]

@@ -96,7 +96,9 @@ class Refinement:
             return [[label] for label in range(len(planes))]
         vectors, values = self.covariance(planes[:, :-1].cpu())
         places = normalize(vectors * (values - values.min()).sqrt(), dim=1).double()
-        number = fcluster(linkage(torch.pdist(places), "ward"), self._count(len(planes)), "maxclust")
+        number = fcluster(
+            linkage(torch.pdist(places), "ward"), self._count(len(planes)), "maxclust"
+        )
         return [(number == n).nonzero()[0].tolist() for n in sorted(set(number))]
 
     def _count(self, concepts: int) -> int:

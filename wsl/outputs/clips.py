@@ -42,7 +42,7 @@ def gif(clip: Clip, cuboid: list[float]) -> bytes:
         if t1 - 1 / rate < start - clip.start + number / rate < t2:
             box = [side * scale for side in (x1, y1, x2, y2)]
             ImageDraw.Draw(picture).rectangle(box, outline=(255, 212, 0), width=2)
-        pictures.append(picture.quantize(method=Image.Quantize.FASTOCTREE))
+        pictures.append(picture.quantize(128, Image.Quantize.MAXCOVERAGE))
     file, pause = io.BytesIO(), 1000 // GIF_RATE
     pictures[0].save(file, "GIF", save_all=True, append_images=pictures[1:], duration=pause, loop=0)
     return file.getvalue()

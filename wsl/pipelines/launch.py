@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Callable
 from datetime import timedelta
-from typing import Any
+from functools import partial
 
 import torch
 from lightning_fabric import Fabric
@@ -51,12 +51,13 @@ def launch(job: Job, cfg: DictConfig) -> dict[str, float]:
         _quieten_others()
         return job(ranks.from_first(lambda: Run(cfg)))  # each rank's clock would name its own `out`
     try:
-        return fabric.launch(_spawned, job, Run(cfg), max(1, torch.get_num_threads() // devices))
+        threads = max(1, torch.get_num_threads() // devices)
+        return fabric.launch(partial(_spawned, job, Run(cfg), threads))
     except torch.multiprocessing.ProcessExitedException as error:
         raise WslError(f"A rank stopped ({error}). The same command resumes the run.") from error
 
 
-def _spawned(_: Any, job: Job, run: Run, threads: int) -> dict[str, float]:
+def _spawned(job: Job, run: Run, threads: int, _: Fabric) -> dict[str, float]:
     torch.set_num_threads(threads)
     logging.basicConfig(format="%(message)s", stream=sys.stdout)
     logging.getLogger("wsl").setLevel(logging.INFO)
