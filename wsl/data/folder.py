@@ -3,7 +3,6 @@
 import os
 from pathlib import Path
 
-from wsl.core.errors import WslError
 from wsl.core.names import class_name
 from wsl.data.source import Entry, Listing, existing
 
@@ -51,7 +50,4 @@ def _files(root: Path) -> list[Path]:
 
 
 def _captions(file: Path) -> list[str]:
-    try:
-        return file.read_text(encoding="utf-8-sig").strip().splitlines() or [""]
-    except UnicodeDecodeError as error:
-        raise WslError(f"{file} is not UTF-8 text. Save it as UTF-8.") from error
+    return file.read_text("utf-8-sig", errors="replace").strip().splitlines() or [""]

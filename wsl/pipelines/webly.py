@@ -39,7 +39,8 @@ class Webly(Experiment):
         self.extraction = region_extraction(run, collection.photos)
 
     def weak_labels(self, collection: Collection) -> Collection:
-        self.concepts = Concepts(self.run, collection) if collection.captions else None
+        tags_only = collection.classes and not any(map(any, collection.captions or []))
+        self.concepts = None if tags_only else Concepts(self.run, collection)
         return self.concepts.collection if self.concepts else collection
 
     def annotate(self) -> Detections | None:
