@@ -68,7 +68,9 @@ def test_the_wheel_holds_every_module_and_config(tmp_path):
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path / "site")
         packed = set(wheel.namelist())
-    assert {file.relative_to(ROOT).as_posix() for file in (ROOT / "wsl").rglob("*.py")} <= packed
+    for kind in ("py", "yaml", "html", "css", "js"):
+        files = (ROOT / "wsl").rglob(f"*.{kind}")
+        assert {file.relative_to(ROOT).as_posix() for file in files} <= packed
     assert {f"wsl/{file.relative_to(ROOT).as_posix()}" for file in CONF.rglob("*.yaml")} <= packed
     code = "from wsl.pipelines import cli; print(cli.CONF); cli.train()"
     shown = subprocess.check_output([sys.executable, "-c", code, "--help"], cwd=tmp_path / "site")
