@@ -72,6 +72,11 @@ class Collection:
     captions: list[list[str]] | None = None
     counts: Tensor | None = None
 
+    @property
+    def stills(self) -> bool:
+        """Whether the photos are still images, and not clips or ready-made bags."""
+        return type(self.photos[0]) is Photo
+
     def digests(self) -> list[str]:
         return [photo.digest for photo in self.photos]
 

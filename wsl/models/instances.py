@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from wsl.core.boxes import paired_iou
-from wsl.core.collection import ABSENT
+from wsl.core.collection import ABSENT, PRESENT
 from wsl.models.mil import Keys
 
 BAGS_A_CONCEPT = 200  # so that the set's size depends on the vocabulary and not on the corpus
@@ -20,7 +20,7 @@ def training_set(keys: Iterable[Keys], labels: Tensor, seed: int) -> tuple[Tenso
     one other region of their bag, as a negative of their concept too.
     """
     generator = torch.Generator().manual_seed(seed)
-    share = BAGS_A_CONCEPT / (labels == 1).sum(dim=0).clamp(min=1)
+    share = BAGS_A_CONCEPT / (labels == PRESENT).sum(dim=0).clamp(min=1)
     features, targets = [], []
     for part in keys:
         concept = part.concept.cpu()
@@ -32,7 +32,7 @@ def training_set(keys: Iterable[Keys], labels: Tensor, seed: int) -> tuple[Tenso
             target[torch.arange(len(row)), concept[row]] = sign
             features.append(part.batch.features.cpu()[bag, region].half())
             targets.append(target)
-        empty = (labels[part.images] != 1).all(dim=1).nonzero()[:, 0]
+        empty = (labels[part.images] != PRESENT).all(dim=1).nonzero()[:, 0]
         if len(empty) and sum(map(len, targets)) < 4 * BAGS_A_CONCEPT * labels.shape[1]:
             real = (part.batch.region.cpu()[empty] >= 0).float()
             region = torch.multinomial(real, 1, generator=generator)[:, 0]

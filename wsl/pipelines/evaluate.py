@@ -11,9 +11,8 @@ from omegaconf import DictConfig
 
 from wsl.core.boxes import Detections
 from wsl.core.collection import ABSENT, PRESENT, Collection
-from wsl.core.compute import across_cores
 from wsl.core.errors import WslError, check_choice
-from wsl.core.progress import progress
+from wsl.core.ranks import spread
 from wsl.data.results import read_results
 from wsl.data.source import Source
 from wsl.evaluation.matching import Matches, by_names, shortlist, transfer, winners
@@ -46,7 +45,7 @@ def evaluate(cfg: DictConfig) -> dict[str, float]:
         raise WslError(f"{given}: no such path.")
     run.protect(given / "annotations.json" if given.is_dir() else given)
     source = read_source(run)
-    if not source.collection.photos[0].sketch:
+    if not source.collection.stills:
         raise WslError("eval.py is for still images. train.py scores video, given data.truth=...")
     if source.truth is None:
         raise WslError(f"{source.collection.origin} has no true boxes. Use data=voc or data=coco.")
@@ -127,8 +126,8 @@ def _over_photos(
     extraction.extractors = trained.extractors()
     stores = {stage: extraction[stage] for stage in extraction.extractors}
     samples = [Sample(photo, stores, trained.device) for photo in collection.photos]
-    with run.stage("detection"), across_cores() as each:
-        return list(progress("Detecting", each(task, samples), len(samples)))
+    with run.stage("detection"):
+        return spread("Detecting", task, samples)
 
 
 def _write_matches(run: Run, names: dict[str, list[str]]) -> None:

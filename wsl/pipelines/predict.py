@@ -28,7 +28,7 @@ def predict(cfg: DictConfig) -> dict[str, float]:
     trained, run = load(str(cfg.run), cfg.device, cfg.precision), Run(cfg)
     run.protect(find(str(cfg.run)))
     source = read_source(run, classes=[])
-    if not source.collection.photos[0].sketch:
+    if not source.collection.stills:
         raise WslError("predict.py is for still images.")
     check_exports(run, source.collection)
     photos, parts = source.collection.photos, []

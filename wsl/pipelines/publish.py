@@ -22,7 +22,7 @@ from wsl.pipelines.run import Run
 def check_exports(run: Run, collection: Collection) -> None:
     for name in listed(run.config["export"] or []):
         check_choice("export", name, ["csv", *FOLDERS])
-        if name != "csv" and not collection.photos[0].sketch:
+        if name != "csv" and not collection.stills:
             raise WslError(f"export={name} is for still images. Use export=[csv].")
 
 

@@ -62,7 +62,7 @@ def _train(run: Run) -> dict[str, float]:
 
 def _check_objective(name: str | None, source: Source) -> None:
     if name == "tightness":
-        if not source.collection.photos[0].sketch:
+        if not source.collection.stills:
             raise WslError("objective=tightness is for still images.")
     elif name is not None:
         check_choice("objective", name, ("tightness", "corloc", "map", "map_all_points", "found"))
