@@ -20,6 +20,18 @@ TRAIN = str(Path(__file__).parents[2] / "train.py")
 MINING = ["experiment=negative_mining", "features.words=20", "data.images=9"]
 TAGS = ["data.images=13", "heat.rounds=1", "collages.least=3", "detector.rounds=1"]
 TAGS += ["detector.epochs=6", "detector.least_steps=0", "detector.batch_size=7"]
+WATCHED = """
+import atexit, os, pathlib
+from wsl.pipelines.cli import train
+
+@atexit.register  # first, so that it runs last
+def list_threads():
+    names = [file.read_text() for file in pathlib.Path("/proc/self/task").glob("*/comm")]
+    pathlib.Path(f"{os.getpid()}.threads").write_text("".join(names))
+
+if __name__ == "__main__":
+    train()
+"""
 
 
 def boxes(run):
@@ -76,7 +88,11 @@ def test_a_killed_rank_ends_the_job_and_the_rerun_resumes(configure, tiny, cache
     assert "A rank stopped" in job.communicate(timeout=100)[1] and job.returncode
     assert not (tmp_path / "two/annotations.json").exists()
 
-    subprocess.run(line, cwd=tmp_path, check=True, timeout=200)
+    (tmp_path / "watched.py").write_text(WATCHED)
+    subprocess.run([sys.executable, "watched.py", *line[2:]], cwd=tmp_path, check=True, timeout=200)
+    # A thread of the group that outlives its rank aborts about one finished job in six.
+    threads = [file.read_text() for file in tmp_path.glob("*.threads")]
+    assert len(threads) >= 3 and not any("gloo" in names for names in threads)
     one = train(configure("train", *tiny, *TAGS, f"out={tmp_path / 'one'}"))
     two = json.loads((tmp_path / "two/metrics.json").read_text())
     assert abs(two["corloc"] - one["corloc"]) <= 0.25

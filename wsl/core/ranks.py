@@ -1,5 +1,6 @@
 """Sharing work among the processes of a `torch.distributed` group. Alone, each is a plain call."""
 
+import gc
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -19,6 +20,13 @@ def world() -> int:
 
 def rank() -> int:
     return distributed.get_rank() if distributed.is_initialized() else 0
+
+
+def leave() -> None:
+    """End the group's threads. One that frees a tensor while Python exits aborts the process."""
+    gc.collect()  # DDP's cycles hold the group, whose threads end only with its last reference
+    if distributed.is_initialized():
+        distributed.destroy_process_group()
 
 
 def own(items: Sequence[T]) -> Sequence[T]:

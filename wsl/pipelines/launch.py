@@ -1,5 +1,6 @@
 """Running a job as several processes: started here, by torchrun, or by Slurm."""
 
+import atexit
 import logging
 import os
 import sys
@@ -48,7 +49,7 @@ def launch(job: Job, cfg: DictConfig) -> dict[str, float]:
     fabric = Fabric(accelerator=kind, devices=devices, num_nodes=nodes, strategy=strategy)
     if started:
         fabric.launch()
-        _quieten_others()
+        _join()
         return job(ranks.from_first(lambda: Run(cfg)))  # each rank's clock would name its own `out`
     try:
         threads = max(1, torch.get_num_threads() // devices)
@@ -61,13 +62,15 @@ def _spawned(job: Job, run: Run, threads: int, _: Fabric) -> dict[str, float]:
     torch.set_num_threads(threads)
     logging.basicConfig(format="%(message)s", stream=sys.stdout)
     logging.getLogger("wsl").setLevel(logging.INFO)
-    _quieten_others()
+    _join()
     try:
         return job(run)
     except (WslError, OSError) as error:
         sys.exit(f"Error: {error}")
 
 
-def _quieten_others() -> None:
+def _join() -> None:
+    """The group lasts as long as the process, which under torchrun may run a whole sweep."""
+    atexit.register(ranks.leave)
     if ranks.rank():
         logging.getLogger("wsl").setLevel(logging.ERROR)
