@@ -22,10 +22,11 @@ KINDS = {
 }
 
 
-@pytest.fixture(autouse=True, scope="module")
-def kernel_on_small_inputs():
+@pytest.fixture(autouse=True, scope="module", params=["SMALL_SEARCH", "TINY_SEARCH", None])
+def path_of_a_larger_input(request):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(winners, "SMALL_SEARCH", 0)
+        if request.param:
+            patch.setattr(winners, request.param, 0)
         yield
 
 
@@ -95,6 +96,7 @@ def test_pruning_skips_most_pairs(monkeypatch):
         return tighten(self, regions, negatives, bound)
 
     monkeypatch.setattr(ScreenedL1Block, "tighten", counting)
+    monkeypatch.setattr(winners, "SMALL_SEARCH", 0)
     wsl.mine(rng.normal(size=(20, 100, 16)), rng.normal(size=(20_000, 16)), "l1")
     assert 0 < sum(pairs) < 0.15 * 2000 * 20_000
 

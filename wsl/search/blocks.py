@@ -29,6 +29,7 @@ class DenseBlock(Block):
 
     def __init__(self, metric: str) -> None:
         self.metric = metric
+        self._centred: tuple[Tensor, Tensor] | None = None
 
     @abstractmethod
     def nearest(self, regions: Tensor, negatives: Tensor) -> Tensor:
@@ -37,32 +38,31 @@ class DenseBlock(Block):
     def tighten(self, regions: Rows, negatives: Rows, bound: Tensor) -> Tensor:
         bound = bound.clone()
         rows = max(256, self.chunk_values // max(regions.matrix.shape[1], 256))
-        origin = self._origin(negatives.matrix)
         for part, some_regions in regions.chunks(16 * rows):
-            x = self._prepare(some_regions, origin)
+            x = self._prepare(some_regions, negatives.matrix)
             for _, some_negatives in negatives.chunks(rows):
-                y = self._prepare(some_negatives, origin)
+                y = self._prepare(some_negatives, negatives.matrix)
                 found = self._paired(x, y.index_select(0, self.nearest(x, y)))
                 bound[part] = torch.minimum(bound[part], found)
         return bound
 
     def closest(self, regions: Rows, negatives: Rows) -> Tensor:
         """The pool's row nearest to each region, among a few negatives."""
-        origin = self._origin(negatives.matrix)
-        prepared = (self._prepare(rows, origin) for rows in (regions, negatives))
+        prepared = (self._prepare(rows, negatives.matrix) for rows in (regions, negatives))
         return negatives.index[self.nearest(*prepared)]
 
-    @staticmethod
-    def _origin(pool: Tensor) -> Tensor:
-        """Moving the origin into the data changes no L2 distance, and keeps |x|² - 2xy + |y|²
-        from cancelling when the features share a large offset."""
-        return pool[:: 1 + len(pool) // 16].float().median(dim=0).values
-
-    def _prepare(self, rows: Rows, origin: Tensor) -> Tensor:
+    def _prepare(self, rows: Rows, pool: Tensor) -> Tensor:
         x = rows.load()
         if self.metric == "cosine":
             return normalize(x, dim=1, eps=1e-30, out=x)
-        return x.sub_(origin) if self.metric == "l2" else x
+        return x.sub_(self._origin(pool)) if self.metric == "l2" else x
+
+    def _origin(self, pool: Tensor) -> Tensor:
+        """Moving the origin into the data changes no L2 distance, and keeps |x|² - 2xy + |y|²
+        from cancelling when the features share a large offset."""
+        if self._centred is None or self._centred[0] is not pool:
+            self._centred = pool, pool[:: 1 + len(pool) // 16].float().median(dim=0).values
+        return self._centred[1]
 
     def _paired(self, x: Tensor, y: Tensor) -> Tensor:
         """Distances row by row. Unlike a matrix product's, their rounding ignores the batch."""

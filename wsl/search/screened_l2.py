@@ -26,7 +26,7 @@ class ScreenedL2Block(TorchBlock):
 
     def __init__(self, metric: str, pool: Tensor) -> None:
         super().__init__(metric, pool.device)
-        self.origin = self._origin(pool)
+        self.pool = pool
         self.codes, self.terms = self._encode(Rows.all_of(pool))
 
     def tighten(self, regions: Rows, negatives: Rows, bound: Tensor) -> Tensor:
@@ -42,7 +42,7 @@ class ScreenedL2Block(TorchBlock):
                 if len(row) > len(these) + products.numel() // 100:  # many near ties
                     bound[part] = super().tighten(these, those, bound[part])
                 elif len(row):
-                    x, y = (self._prepare(r, self.origin) for r in (these[row], those[column]))
+                    x, y = (self._prepare(r, self.pool) for r in (these[row], those[column]))
                     bound[part].scatter_reduce_(0, row, self._paired(x, y), "amin")
         return bound
 
@@ -70,7 +70,7 @@ class ScreenedL2Block(TorchBlock):
         codes = torch.zeros(len(rows), max(width, 2), dtype=torch.int8)
         terms = torch.empty(len(rows), 3)
         for part, some in rows.chunks(1 + 2**18 // width):
-            x = self._prepare(some, self.origin)
+            x = self._prepare(some, self.pool)
             step = x.abs().amax(dim=1).clamp_(min=1e-30) / 127
             rounded = x.div_(step[:, None]).round()
             codes[part, :width] = rounded

@@ -13,11 +13,12 @@ from wsl.search.blocks import METRICS, Block, FaissBlock, TorchBlock
 from wsl.search.rows import Rows
 from wsl.search.screened_l2 import ScreenedL2Block, has_fast_bytes
 
-# Below this many multiplications, or a fifth as many L1 differences, comparing every pair takes
-# about a tenth of a second, and pruning would not repay its own start.
-SMALL_SEARCH = 1e10
+# A search's size is its multiplications, or five times its L1 differences. Comparing every pair
+# takes about a millisecond at the first of these, so that pruning would not repay its bookkeeping,
+# and a tenth of a second at the second, so that 8-bit codes would not repay their making.
+TINY_SEARCH, SMALL_SEARCH = 5e7, 1e10
 # How many regions of a bag may reach the end of the negatives in each sweep; None is all.
-SWEEP_WIDTHS = (1, 1, 4, None)
+SWEEP_WIDTHS, SMALL_SWEEP_WIDTHS = (1, 1, 4, None), (1, None)
 
 
 @dataclass
@@ -45,10 +46,8 @@ class Search(ABC):
 
     def describe(self) -> str:
         """The back ends that have run."""
-        blocks = [
-            type(vars(self)[name]).__name__ for name in ("fast", "flat") if name in vars(self)
-        ]
-        return ", ".join([type(self).__name__, *blocks])
+        blocks = (vars(self).get(name) for name in ("fast", "plain", "flat"))
+        return ", ".join(dict.fromkeys(type(part).__name__ for part in (self, *blocks) if part))
 
     def distances(self, regions: Rows, negatives: Tensor) -> Tensor:
         """Every region's distance to the nearest of the pool's rows `negatives`."""
@@ -145,6 +144,13 @@ class PrunedSearch(FlatSearch):
             return ScreenedL2Block(self.metric, self.pool)
         return TorchBlock(self.metric, self.pool.device)
 
+    @cached_property
+    def plain(self) -> Block:
+        """The best block that needs no preparation. torch's own L1 is slow on a CPU."""
+        if self.pool.is_cpu and self.metric == "l1":
+            return self.flat
+        return TorchBlock(self.metric, self.pool.device)
+
     def _decide(
         self,
         regions: Rows,
@@ -154,17 +160,24 @@ class PrunedSearch(FlatSearch):
         prior: Tensor,
         known: Progress,
     ) -> Tensor:
-        if len(regions) * self.pool.numel() * (5 if self.metric == "l1" else 1) < SMALL_SEARCH:
-            return super()._decide(regions, bag, sizes, negatives, prior, known)
-        block, stages = self.fast, _stages(negatives)
+        size = len(regions) * self.pool.numel() * (5 if self.metric == "l1" else 1)
+        block: Block
+        widths: tuple[int | None, ...]
+        if size >= SMALL_SEARCH:
+            block, stages, widths = self.fast, _stages(negatives), SWEEP_WIDTHS
+        else:
+            block, widths = self.plain, SMALL_SWEEP_WIDTHS
+            stages = _few_stages(negatives) if size >= TINY_SEARCH else [negatives]
         if known.bound is None or known.reached is None:
             known.bound = block.tighten(
                 regions, Rows(self.pool, stages[0]), self._unbounded(regions)
             )
             known.reached = torch.ones_like(bag)
         bound, reached = known.bound, known.reached
+        if len(stages) == 1:
+            return bound
         position = torch.arange(len(bag), device=bag.device)
-        for width in SWEEP_WIDTHS:
+        for width in widths:
             proven = torch.where(reached == len(stages), bound + prior, -torch.inf)
             champion = first_largest(proven, bag, len(sizes))[bag]
             to_beat, seen = proven[champion], len(stages[0])
@@ -213,6 +226,11 @@ def _stages(negatives: Tensor) -> list[Tensor]:
         ends.append(ends[-1] + min(ends[-1], max(total // 8, 1024)))
     shuffled = negatives[order.to(negatives.device)]
     return [stage.sort().values for stage in shuffled.tensor_split(ends[:-1])]
+
+
+def _few_stages(negatives: Tensor) -> list[Tensor]:
+    """Two samples, then all. For a small search, more stages would cost more than they prune."""
+    return [negatives[::16], negatives[1::4], negatives]
 
 
 def _rank_in_bag(score: Tensor, bag: Tensor) -> Tensor:
