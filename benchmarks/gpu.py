@@ -19,7 +19,7 @@ import wsl
 from wsl.core.compute import choose_device, device_name
 from wsl.pipelines.negative_mining import NegativeMining
 from wsl.pipelines.run import Run
-from wsl.pipelines.stages import read_source
+from wsl.pipelines.sources import read_source
 from wsl.pipelines.train import train
 from wsl.search.blocks import faiss_gpus
 

@@ -31,7 +31,7 @@ from wsl.models.instances import training_set
 from wsl.models.mil import MilLearner, MilSettings
 from wsl.models.trainer import make_trainer
 from wsl.pipelines.run import Run
-from wsl.pipelines.stages import read_source
+from wsl.pipelines.sources import read_source
 from wsl.pipelines.webly import Webly
 
 CONCEPTS, REGIONS, DIMENSIONS, CAPTIONED = 650, 100, 384, 7

@@ -27,7 +27,7 @@ from wsl.mining.scores import Negative, Problem, Scorer, fuse, prior_of
 from wsl.models.miner import NegativeMiner
 from wsl.pipelines.negative_mining import NegativeMining, build_scorers
 from wsl.pipelines.run import Run
-from wsl.pipelines.stages import read_source
+from wsl.pipelines.sources import read_source
 from wsl.search.rows import Rows
 
 SETS = ("voc", "voc6x2")

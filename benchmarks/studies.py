@@ -12,6 +12,7 @@ import argparse
 import csv
 import random
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
@@ -118,11 +119,9 @@ def tune(source: Source, truth: Truth, out: Path, init: str, overrides: Sequence
         corloc = score_boxes(found, within(truth, tags), collection.classes)["corloc"]
         model = wsl.load(out / name)
         results = model.predict([collection.photos[image].path for image in held_out], 0.002)
-        parts = [
-            Detections.in_image(image, one["labels"], one["boxes"], one["scores"])
-            for image, one in zip(held_out, results, strict=True)
-        ]
-        found = relabelled(Detections.join(parts), model.classes, source)
+        found = Detections.of_images([(r["labels"], r["boxes"], r["scores"]) for r in results])
+        found = replace(found, image=torch.tensor(held_out)[found.image])
+        found = relabelled(found, model.classes, source)
         ap50 = coco_ap(found, test_truth, len(collection.photos))["coco/ap50"]
         print(f"{name}: CorLoc {100 * corloc:.1f}; AP50 {100 * ap50:.1f} on {len(held_out)} photos")
 

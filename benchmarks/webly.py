@@ -31,10 +31,10 @@ from wsl.evaluation.matching import by_names, transfer
 from wsl.evaluation.precision import Curve, voc_curves
 from wsl.models.instances import training_set
 from wsl.models.mil import Keys, MilLearner
-from wsl.pipelines.evaluate import detect
-from wsl.pipelines.matching import as_named, matched_classes
+from wsl.pipelines.detection import Detection
 from wsl.pipelines.run import Run
-from wsl.pipelines.stages import read_source
+from wsl.pipelines.scoring import as_named, matched_classes
+from wsl.pipelines.sources import read_source
 from wsl.pipelines.webly import Webly
 from wsl.text.synonyms import Synonyms
 
@@ -63,7 +63,7 @@ def tested(
     model = experiment.model(learner, planes)
     matches = by_names(model.classes, test.collection.classes, Synonyms(), model.clusters)
     test = matched_classes(test, matches, model.classes)
-    found = detect(experiment.run, model, test.collection, matches)
+    found = Detection(experiment.run, model, test).boxes(matches)
     return named_curves(transfer(found, matches, test.collection.classes), test)
 
 

@@ -109,7 +109,7 @@ def test_images_are_upright_and_keep_their_brightness(tmp_path):
     source = assemble(read_folder(tmp_path))
     assert (len(source.collection.photos), source.skipped) == (4, {})
     for photo in source.collection.photos:
-        image = open_image(photo.path)
+        image = open_image(photo.path).image
         assert image.size == (photo.width, photo.height) == (20, 40)
         assert np.abs(np.asarray(image) - 128.0).max() <= 1
 

@@ -4,6 +4,9 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from podm.metrics import BoundingBox, MethodAveragePrecision, get_pascal_voc_metrics
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+from torchvision.ops import box_convert
 
 from wsl.core.boxes import Detections, Truth
 from wsl.evaluation.localisation import corloc, proposal_recall
@@ -110,6 +113,32 @@ def test_coco_ap_averages_over_thresholds_and_ignores_crowds():
     found = detections((0, 0, (0, 0, 10, 7.2), 0.5), (1, 0, (21, 21, 24, 24), 0.9))
     expected = {"coco/ap": 0.5, "coco/ap50": 1, "coco/ap75": 0}
     assert coco_ap(found, truth, images=2) == pytest.approx(expected)
+
+
+@settings(max_examples=20)
+@given(st.integers(0, 10_000))
+def test_coco_ap_agrees_with_pycocotools(seed):
+    found, truth = scene(seed, difficult=0.2)
+
+    def items(boxes, key, values):
+        columns = (boxes.image, boxes.label, box_convert(boxes.box, "xyxy", "xywh"), values)
+        rows = enumerate(zip(*(column.tolist() for column in columns), strict=True), 1)
+        return [
+            {"id": n, "image_id": i, "category_id": k, "bbox": b, "area": b[2] * b[3], key: value}
+            for n, (i, k, b, value) in rows
+        ]
+
+    true = COCO()
+    true.dataset = {
+        "images": [{"id": image} for image in range(6)],
+        "categories": [{"id": label} for label in range(3)],
+        "annotations": items(truth, "iscrowd", truth.ignore.int()),
+    }
+    true.createIndex()
+    scorer = COCOeval(true, true.loadRes(items(found, "score", found.score)), "bbox")
+    for step in (scorer.evaluate, scorer.accumulate, scorer.summarize):
+        step()
+    assert list(coco_ap(found, truth, 6).values()) == pytest.approx(scorer.stats[:3])
 
 
 def test_figures_at_a_threshold():

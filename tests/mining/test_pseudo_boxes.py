@@ -7,8 +7,9 @@ from torchvision.ops import box_iou
 
 from wsl.core.collection import Collection, Photo
 from wsl.data.store import Store
-from wsl.mining.collage import Canvas, choose_cutouts
-from wsl.mining.examples import Example, blobs
+from wsl.mining.collage import Canvas
+from wsl.mining.cutouts import choose_cutouts
+from wsl.mining.examples import Example, Found, blobs
 from wsl.mining.heat import HeatMapper
 
 
@@ -50,7 +51,8 @@ def test_blobs_are_separate_largest_first_and_without_specks():
 
 def test_cutouts_are_large_lone_and_clear_of_the_border():
     poor = [example((5, 5, 8, 8)), example((0, 0, 10, 10)), example((1, 1, 9, 9), (11, 11, 19, 19))]
-    chosen = choose_cutouts([*poor, example((5, 5, 15, 15))], 1)
+    found = Found.join([one.found for one in [*poor, example((5, 5, 15, 15))]])
+    chosen = choose_cutouts(found, found, torch.ones(4, 1))
     assert chosen[0][0].image == 3
 
 

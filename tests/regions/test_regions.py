@@ -136,7 +136,8 @@ def test_fc7_of_the_whole_image_is_the_networks(sample):
 
 @pytest.mark.parametrize("size", [(20, 20), (3000, 30), (1, 500)])
 def test_any_shape_of_image_gives_a_bounded_grid(sample, random_backbone, size):
-    record = TokenBackbone(random_backbone(), torch.float32).describe(sample(size).image())
+    backbone = TokenBackbone(random_backbone(), torch.float32)
+    record = backbone.describe(backbone.read(sample(size)))
     height, width = record["attention"].shape
     assert min(height, width) >= 2 and 48 <= height * width <= 80
     assert record["attention"].mean().item() == pytest.approx(1)

@@ -47,6 +47,10 @@ class Boxes:
     def __getitem__(self: B, rows: Tensor) -> B:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
+    def pairs(self) -> Tensor:
+        """For each row, one number for its image and class together."""
+        return self.image << 32 | self.label
+
     def rows_by_image(self, images: int) -> tuple[Tensor, ...]:
         """The rows of each of the collection's images, in their present order."""
         return self.image.argsort(stable=True).split(self.image.bincount(minlength=images).tolist())
@@ -63,10 +67,19 @@ class Detections(Boxes):
         ranked = self[self.score.argsort(descending=True, stable=True)]
         return ranked[ranked.image.argsort(stable=True)]
 
+    def best(self) -> tuple["Detections", Tensor]:
+        """The first best box of each class in each image, in that order, and how many it has."""
+        ranked = self[self.score.argsort(descending=True, stable=True)]
+        pair, order = ranked.pairs().sort(stable=True)
+        counts = pair.unique_consecutive(return_counts=True)[1]
+        return ranked[order[counts.cumsum(0) - counts]], counts
+
     @staticmethod
-    def in_image(image: int, label: Tensor, box: Tensor, score: Tensor) -> "Detections":
-        label = label.cpu()
-        return Detections(torch.full_like(label, image), label, box.cpu(), score.cpu())
+    def of_images(parts: Sequence[tuple[Tensor, Tensor, Tensor]]) -> "Detections":
+        """From each image's labels, boxes and scores."""
+        label, box, score = (torch.cat(column) for column in zip(*parts, strict=True))
+        image = torch.repeat_interleave(torch.tensor([part[0].shape[0] for part in parts]))
+        return Detections(image, label, box, score)
 
     @staticmethod
     def join(parts: Sequence["Detections"]) -> "Detections":

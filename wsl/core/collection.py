@@ -6,8 +6,9 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from wsl.core.boxes import Detections
 from wsl.core.errors import WslError
-from wsl.core.files import digest, fingerprint
+from wsl.core.files import fingerprint, tensor_digest
 
 PRESENT, ABSENT, UNKNOWN = 1, 0, -1
 
@@ -30,9 +31,13 @@ class Photo:
     place: tuple[int, int] = field(default=(0, 1), kw_only=True)
 
     @property
+    def sides(self) -> tuple[float, ...]:
+        return self.width, self.height
+
+    @property
     def extent(self) -> Tensor:
-        """Multiplies a box given in fractions of the image into pixels."""
-        return torch.tensor([self.width, self.height] * 2, dtype=torch.float32)
+        """Multiplies a box given in fractions into pixels, and in a clip its own seconds."""
+        return torch.tensor(self.sides * 2, dtype=torch.float32)
 
 
 @dataclass(frozen=True)
@@ -43,9 +48,8 @@ class Clip(Photo):
     end: float
 
     @property
-    def extent(self) -> Tensor:
-        """Multiplies a cuboid given in fractions of the clip into pixels and its own seconds."""
-        return torch.tensor([self.width, self.height, self.end - self.start] * 2)
+    def sides(self) -> tuple[float, ...]:
+        return self.width, self.height, self.end - self.start
 
 
 @dataclass(frozen=True)
@@ -80,9 +84,16 @@ class Collection:
     def digests(self) -> list[str]:
         return [photo.digest for photo in self.photos]
 
+    def extents(self) -> Tensor:
+        return torch.tensor([photo.sides * 2 for photo in self.photos], dtype=torch.float32)
+
+    def in_pixels(self, found: Detections) -> Detections:
+        """From boxes in fractions of their photos."""
+        return replace(found, box=found.box * self.extents()[found.image])
+
     def fingerprint(self) -> str:
         """Changes with any photo, label or count."""
-        tables = [digest(table.numpy().tobytes()) for table in (self.labels, self.least_objects())]
+        tables = [tensor_digest(table) for table in (self.labels, self.least_objects())]
         return fingerprint(self.digests(), tables)
 
     def least_objects(self) -> Tensor:

@@ -6,6 +6,10 @@ import os
 import uuid
 from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # `--help` imports this file
+    from torch import Tensor
 
 
 def write_whole(path: Path, content: bytes | str) -> None:
@@ -30,6 +34,10 @@ def spare_name(path: Path) -> Path:
 
 def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:32]
+
+
+def tensor_digest(values: "Tensor") -> str:
+    return digest(values.numpy(force=True).tobytes())
 
 
 def fingerprint(*values: object) -> str:

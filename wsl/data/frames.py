@@ -7,11 +7,14 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import av
 import numpy as np
 
 from wsl.core.collection import Clip
+from wsl.core.extras import extra
 from wsl.core.files import fingerprint
+
+with extra("video", "Reading video"):
+    import av
 
 LONGEST_CLIP = 3600
 SHORTFALL = 0.5  # seconds by which a whole file may end before its header says

@@ -1,7 +1,9 @@
 """Opening images."""
 
 import io
+import math
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
@@ -16,6 +18,13 @@ AnyImage = str | Path | Image.Image | np.ndarray | Tensor
 UNREADABLE = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
 
 
+class Decoded(NamedTuple):
+    """`size` is that of the whole upright image, and `image` may be smaller."""
+
+    image: Image.Image
+    size: tuple[int, int]
+
+
 def upright_rgb(image: Image.Image) -> Image.Image:
     """The image as a viewer shows it: rotated by its EXIF tag, 8 bits, transparency on white."""
     image = ImageOps.exif_transpose(image)
@@ -26,12 +35,30 @@ def upright_rgb(image: Image.Image) -> Image.Image:
     return image.convert("RGB")
 
 
-def open_image(path: Path | str) -> Image.Image:
+def decode(image: Image.Image, side: float | None = None) -> Decoded:
+    """Give `side` if the result will be scaled to an area of `side` x `side`. A large JPEG is then
+    decoded at a half, quarter or eighth, down to twice that side, which is several times faster."""
+    width, height = image.size
+    if side is not None:
+        _draft(image, 2 * side / math.sqrt(width * height))
+    image.load()  # turns a TIFF upright, and finds a PNG's EXIF
+    turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+    return Decoded(upright_rgb(image), (height, width) if turned else (width, height))
+
+
+def _draft(image: Image.Image, scale: float) -> None:
+    image.draft(None, (math.ceil(image.width * scale), math.ceil(image.height * scale)))
+
+
+def open_image(given: AnyImage, side: float | None = None) -> Decoded:
+    if not isinstance(given, str | Path):
+        image = _as_image(given)
+        return Decoded(image, image.size)
     try:
-        with Image.open(path) as image:
-            return upright_rgb(image)
+        with Image.open(given) as file:
+            return decode(file, side)
     except UNREADABLE as error:
-        raise WslError(f"{path}: cannot be read as an image ({error}).") from error
+        raise WslError(f"{given}: cannot be read as an image ({error}).") from error
 
 
 def is_one_image(value: object) -> bool:
@@ -40,10 +67,8 @@ def is_one_image(value: object) -> bool:
     return isinstance(value, str | Path | Image.Image)
 
 
-def as_image(value: AnyImage) -> Image.Image:
+def _as_image(value: Image.Image | np.ndarray | Tensor) -> Image.Image:
     """Arrays and tensors may have their channels first or last, and hold bytes or [0, 1]."""
-    if isinstance(value, str | Path):
-        return open_image(value)
     if isinstance(value, Image.Image):
         return upright_rgb(value)
     if not isinstance(value, Tensor | np.ndarray):
@@ -68,18 +93,19 @@ def as_image(value: AnyImage) -> Image.Image:
     return upright_rgb(Image.fromarray(pixels[:, :, 0] if pixels.shape[2] == 1 else pixels))
 
 
-def open_photo(photo: Photo) -> Image.Image:
+def open_photo(photo: Photo, side: float | None = None) -> Image.Image:
     """Refuses a file that has changed, whose features would be stored under its old digest."""
     content = photo.path.read_bytes()
     if digest(content) != photo.digest:
         raise WslError(f"{photo.path} changed during the run. Run the command again.")
-    return upright_rgb(Image.open(io.BytesIO(content)))
+    return decode(Image.open(io.BytesIO(content)), side).image
 
 
 def open_small(photo: Photo, side: int) -> Image.Image:
-    """Upright, and at most `side` pixels long."""
+    """Upright, and at most `side` pixels long. A larger JPEG may come at down to 60% of that."""
     with Image.open(photo.path) as image:
-        image.draft(None, (side * 3 // 4, side * 3 // 4))
+        if max(image.size) > side:
+            _draft(image, 0.6 * side / max(image.size))
         small = upright_rgb(image)
     small.thumbnail((side, side), Image.Resampling.BILINEAR)
     return small
@@ -88,10 +114,6 @@ def open_small(photo: Photo, side: int) -> Image.Image:
 def describe_image(name: str, path: Path) -> Photo:
     """Decodes the whole file, so that a damaged one is found before the long work starts."""
     with Image.open(path) as image:
-        width, height = image.size
-        image.draft(None, (4 * SKETCH, 4 * SKETCH))  # a JPEG is then decoded at a smaller size
-        image.load()
-        if image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8):
-            width, height = height, width
-        sketch = upright_rgb(image).resize((SKETCH, SKETCH), Image.Resampling.BOX).tobytes()
-    return Photo(0, name, path.absolute(), width, height, digest(path.read_bytes()), sketch=sketch)
+        small, size = decode(image, 2 * SKETCH)
+    sketch = small.resize((SKETCH, SKETCH), Image.Resampling.BOX).tobytes()
+    return Photo(0, name, path.absolute(), *size, digest(path.read_bytes()), sketch=sketch)

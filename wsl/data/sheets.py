@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from wsl.core.errors import WslError
+from wsl.core.extras import extra
 from wsl.core.names import class_name
 
 SEPARATORS = ",;\t|"
@@ -114,7 +115,7 @@ def _workbook(file: Path) -> list[Reading]:
 
     try:
         with CalamineWorkbook.from_path(file) as book:
-            sheets = map(book.get_sheet_by_name, book.sheet_names)
+            sheets = (book.get_sheet_by_name(n, load_merged_cells=False) for n in book.sheet_names)
             return [reading(sheet.to_python(skip_empty_area=False)) for sheet in sheets]
     except CalamineError as error:
         raise WslError(f"{file} cannot be read as a workbook ({error}).") from error
@@ -128,8 +129,9 @@ def _records(file: Path) -> Reading:
 
 
 def _parquet(file: Path) -> dict[int, dict[str, Any]]:
-    import pyarrow
-    from pyarrow import parquet
+    with extra("parquet", f"Reading {file}"):
+        import pyarrow
+        from pyarrow import parquet
 
     try:
         return dict(enumerate(parquet.read_table(file).to_pylist(), 1))

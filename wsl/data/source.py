@@ -15,7 +15,8 @@ from wsl.core.errors import WslError
 from wsl.core.names import class_name
 from wsl.core.progress import progress
 from wsl.data.copies import spare_copies
-from wsl.data.images import UNREADABLE, describe_image
+from wsl.data.images import UNREADABLE
+from wsl.data.survey import Survey
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +41,8 @@ class Entry:
     """One image as a reader found it. An object is (class, box, ignored in evaluation).
 
     The classes that it is not tagged with are absent from it, unless it is not `labelled`.
-    `describe` checks the file, and raises `OSError` or `ValueError` if it cannot be read.
+    `describe` checks a file that is no image, and raises `OSError` or `ValueError` if it cannot be
+    read.
     """
 
     name: str
@@ -50,7 +52,7 @@ class Entry:
     id: int | None = None
     captions: list[str] = field(default_factory=list)
     labelled: bool = True
-    describe: Callable[[str, Path], Photo] = describe_image
+    describe: Callable[[str, Path], Photo] | None = None
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,9 @@ def listed(names: Names) -> list[str]:
     return [class_name(name) for name in (names if isinstance(names, list | tuple) else [names])]
 
 
-def assemble(listing: Listing, classes: Names | None = None, exclude: Names = ()) -> Source:
+def assemble(
+    listing: Listing, classes: Names | None = None, exclude: Names = (), cache: Path | None = None
+) -> Source:
     """Check the files, and turn names into labels.
 
     A class whose only objects in an image are ignored ones is UNKNOWN there. Copies of one photo
@@ -91,7 +95,7 @@ def assemble(listing: Listing, classes: Names | None = None, exclude: Names = ()
     names = _choose_classes(origin, met, classes, exclude) if met or not captioned else []
     class_ids = listing.class_ids or {name: number for number, name in enumerate(sorted(met), 1)}
     column = {name: label for label, name in enumerate(names)}
-    kept, skipped = _survey(origin, entries)
+    kept, skipped = _check_files(origin, entries, Survey(cache, origin))
     known: dict[str, dict[str, int]] = defaultdict(dict)
     captions: dict[str, dict[str, None]] = defaultdict(dict)
     for entry, photo in kept:
@@ -122,14 +126,14 @@ def assemble(listing: Listing, classes: Names | None = None, exclude: Names = ()
     return Source(collection, Truth.from_rows(rows) if listing.boxed else None, skipped)
 
 
-def _survey(
-    origin: str, entries: Sequence[Entry]
+def _check_files(
+    origin: str, entries: Sequence[Entry], survey: Survey
 ) -> tuple[list[tuple[Entry, Photo]], dict[str, str]]:
     """Stops as soon as most files have failed, since the cause is then not a damaged file."""
 
     def describe(entry: Entry) -> Photo | str:
         try:
-            return entry.describe(entry.name, entry.path)
+            return (entry.describe or survey.describe)(entry.name, entry.path)
         except FileNotFoundError:
             return "no such file"
         except UNREADABLE as error:
@@ -138,8 +142,10 @@ def _survey(
     if not entries:
         raise WslError(f"{origin}: there are no images in it.")
     kept, failed = [], []
+    known = [None if e.describe else survey.recall(e.name, e.path) for e in entries]
     with across_cores() as each:
-        results = progress("Checking files", each(describe, entries), len(entries))
+        new = each(describe, [e for e, photo in zip(entries, known, strict=True) if photo is None])
+        results = progress("Checking files", (photo or next(new) for photo in known), len(entries))
         for number, (entry, found) in enumerate(zip(entries, results, strict=True), 1):
             if isinstance(found, Photo):
                 key = number if entry.id is None else entry.id
@@ -151,6 +157,7 @@ def _survey(
                     f"{origin}: at least {len(failed)} of {len(entries)} files are missing or "
                     f"unreadable. The first is {failed[0][0].path}: {failed[0][1]}."
                 )
+    survey.save()
     for entry, reason in failed:
         log.warning("Skipped %s: %s", entry.path, reason)
     return kept, {entry.name: reason for entry, reason in failed}

@@ -52,6 +52,10 @@ class Store:
             except SafetensorError:
                 continue  # cut short by a failed copy; its images are extracted again
 
+    @property
+    def empty(self) -> bool:
+        return not self._shards
+
     def __contains__(self, digest: str) -> bool:
         return digest in self._shards
 

@@ -68,9 +68,9 @@ def _read_annotation(
 
 
 def _object(item: ElementTree.Element) -> list[Thing]:
-    x1, y1, x2, y2 = (
-        float(item.findtext(f"bndbox/{side}", "")) for side in ("xmin", "ymin", "xmax", "ymax")
-    )
+    if (box := item.find("bndbox")) is None:
+        raise ValueError("an object has no bndbox")
+    x1, y1, x2, y2 = (float(box.findtext(side, "")) for side in ("xmin", "ymin", "xmax", "ymax"))
     difficult = item.findtext("difficult", "").strip() == "1"
     # VOC counts pixels from 1 and includes the last.
     return [(class_name(item.findtext("name", "")), (x1 - 1, y1 - 1, x2, y2), difficult)]

@@ -16,15 +16,15 @@ def overlaps(found: Detections, truth: Truth) -> tuple[Tensor, Tensor]:
     Where there is no such box, they are 0 and -1.
     """
     iou, row = torch.zeros(len(found), dtype=torch.float64), torch.full((len(found),), -1)
-    images = int(torch.cat([found.image, truth.image, torch.tensor([0])]).max()) + 1
-    for ours, theirs in zip(found.rows_by_image(images), truth.rows_by_image(images), strict=True):
-        if len(ours) and len(theirs):
-            table = paired_iou(
-                found.box[ours, None].double(), truth.box[theirs].double()
-            ).nan_to_num()
-            table[found.label[ours, None] != truth.label[theirs]] = -1
-            best, column = table.max(dim=1)
-            iou[ours], row[ours] = best.clamp(min=0), torch.where(best < 0, -1, theirs[column])
+    pairs, order = truth.pairs().sort(stable=True)
+    place, end = (torch.searchsorted(pairs, found.pairs(), right=side) for side in (False, True))
+    going = torch.arange(len(found))
+    while len(going := going[place[going] < end[going]]):  # each meets its next true box
+        theirs = order[place[going]]
+        overlap = paired_iou(found.box[going].double(), truth.box[theirs].double()).nan_to_num()
+        better = (overlap > iou[going]) | (row[going] < 0)
+        iou[going[better]], row[going[better]] = overlap[better], theirs[better]
+        place[going] += 1
     return iou, row
 
 
@@ -33,17 +33,12 @@ def corloc(found: Detections, truth: Truth) -> dict[int, float]:
 
     An image counts if it holds an instance that is not ignored.
     """
-    ranked = found[found.score.argsort(descending=True, stable=True)]
-    hit = (overlaps(ranked, truth)[0] >= HIT).tolist()
-    top: dict[tuple[int, int], bool] = {}
-    for image, label, correct in zip(
-        ranked.image.tolist(), ranked.label.tolist(), hit, strict=True
-    ):
-        top.setdefault((image, label), correct)
-    counted, result = truth[~truth.ignore], {}
+    top, counted = found.best()[0], truth[~truth.ignore]
+    hit = torch.isin(counted.pairs(), top.pairs()[overlaps(top, truth)[0] >= HIT])
+    result = {}
     for label in counted.label.unique().tolist():
-        images = counted.image[counted.label == label].unique().tolist()
-        result[label] = sum(top.get((image, label), False) for image in images) / len(images)
+        own = counted.label == label
+        result[label] = len(counted.image[own & hit].unique()) / len(counted.image[own].unique())
     return result
 
 

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import torch
 from torch import Tensor
-from torchvision.ops import batched_nms
 
 from wsl.core.boxes import Detections, Truth
 from wsl.evaluation.precision import voc_curves
@@ -71,6 +70,8 @@ def transfer(
     for label, name in enumerate(classes):
         own = found[torch.isin(found.label, torch.tensor(matches[name]))]
         if len(matches[name]) > 1:
+            from torchvision.ops import batched_nms  # takes a second, which most scoring is spared
+
             own = own[batched_nms(own.box, own.score.float(), own.image, SAME_OBJECT)]
         parts.append(replace(own, label=torch.full_like(own.label, label)))
     return Detections.join(parts)

@@ -1,13 +1,11 @@
 """Average precision as the PASCAL VOC devkit and as COCO define it."""
 
-import contextlib
-import io
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torchvision.ops import box_area, box_convert
 
 from wsl.core.boxes import Boxes, Detections, Truth
 from wsl.evaluation.localisation import HIT, overlaps
@@ -53,37 +51,29 @@ def voc_curves(found: Detections, truth: Truth) -> dict[int, Curve]:
 
 
 def coco_ap(found: Detections, truth: Truth, images: int) -> dict[str, float]:
-    """AP over IoU 0.5 to 0.95, and at 0.5 and 0.75, by pycocotools. Ignored boxes are crowds."""
-    from pycocotools.coco import COCO
-    from pycocotools.cocoeval import COCOeval
+    """AP over IoU 0.5 to 0.95, and at 0.5 and 0.75, by hotcoco. Ignored boxes are crowds."""
+    from hotcoco import COCO, COCOeval
 
-    def dataset(boxes: Boxes, **extra: Tensor) -> COCO:
-        columns = {
-            "id": torch.arange(1, len(boxes) + 1),
-            "image_id": boxes.image,
-            "category_id": boxes.label,
-            "bbox": box_convert(boxes.box, "xyxy", "xywh"),
-            "area": box_area(boxes.box),
-            **extra,
-        }
-        rows = zip(*(column.tolist() for column in columns.values()), strict=True)
-        coco = COCO()
-        coco.dataset = {
-            "images": [{"id": image} for image in range(images)],
-            "categories": [{"id": label} for label in truth.label.unique().tolist()],
-            "annotations": [dict(zip(columns, row, strict=True)) for row in rows],
-        }
-        coco.createIndex()
-        return coco
+    def columns(boxes: Boxes) -> list[Any]:
+        xywh = torch.cat([boxes.box[:, :2], boxes.box[:, 2:] - boxes.box[:, :2]], dim=1)
+        return [boxes.image.numpy(), boxes.label.numpy(), xywh.double().numpy()]
 
-    with contextlib.redirect_stdout(io.StringIO()):
-        scorer = COCOeval(
-            dataset(truth, iscrowd=truth.ignore.int()), dataset(found, score=found.score), "bbox"
-        )
-        scorer.params.areaRng, scorer.params.areaRngLbl = [[0, 1e10]], ["all"]
-        scorer.params.maxDets = [100]
-        scorer.evaluate()
-        scorer.accumulate()
+    labels = truth.label.unique()
+    true = COCO.from_arrays(
+        [{"id": image, "width": 0, "height": 0} for image in range(images)],
+        [{"id": label, "name": str(label)} for label in labels.tolist()],
+        *columns(truth),
+        iscrowd=truth.ignore.numpy(),
+    )
+    found = found[torch.isin(found.label, labels)]
+    image, label, box = columns(found)
+    rows = np.column_stack([image, box, found.score.double().numpy(), label])
+    scorer = COCOeval(true, true.load_res(rows), "bbox")
+    scorer.params.area_rng, scorer.params.area_rng_lbl = [[0, 1e10]], ["all"]
+    scorer.params.max_dets = [100]
+    scorer.evaluate()
+    scorer.accumulate()
+    assert scorer.eval is not None
     precision = scorer.eval["precision"]  # by IoU first; -1 for a class with nothing to find
     parts = {"coco/ap": precision, "coco/ap50": precision[0], "coco/ap75": precision[5]}
     return {name: float(part[part >= 0].mean()) for name, part in parts.items()}

@@ -1,12 +1,12 @@
 """A collection's regions as bags: one matrix of features, and the rows of each photo."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from wsl.core.collection import Photo
+from wsl.core.collection import Collection
+from wsl.core.compute import across_cores
 from wsl.core.progress import progress
 from wsl.data.store import Store
 from wsl.mining.normalize import normalize
@@ -25,21 +25,23 @@ class Bags:
     features: Tensor
 
     @staticmethod
-    def load(photos: Sequence[Photo], proposals: Store, features: Store | None, how: str) -> "Bags":
+    def load(collection: Collection, proposals: Store, features: Store | None, how: str) -> "Bags":
         """Without a `features` store, the regions have no dimensions."""
-        boxes, saliency = [], []
-        for photo in photos:
-            record = proposals.read(photo.digest)
-            boxes.append(record["boxes"] * photo.extent)
-            saliency.append(record["saliency"].clone())
-        sizes = [len(part) for part in boxes]
-        width = features.read(photos[0].digest)["features"].shape[1] if features else 0
-        matrix = torch.empty(sum(sizes), width, dtype=torch.float16)
+        digests = collection.digests()
+        boxes, saliency = (proposals.read_many(digests, name) for name in ("boxes", "saliency"))
+        sizes = torch.tensor([len(part) for part in boxes])
+        in_pixels = torch.cat(boxes) * collection.extents().repeat_interleave(sizes, dim=0)
+        width = features.read(digests[0])["features"].shape[1] if features else 0
+        matrix = torch.empty(len(in_pixels), width, dtype=torch.float16)
         if features:
-            parts = zip(photos, matrix.split(sizes), strict=True)
-            for photo, part in progress("Loading features", parts, len(photos)):
-                part.copy_(normalize(features.read(photo.digest)["features"], how))
-        return Bags(torch.tensor(sizes), torch.cat(boxes), torch.cat(saliency), matrix)
+
+            def fill(digest: str, part: Tensor) -> None:
+                part.copy_(normalize(features.read(digest)["features"], how))
+
+            with across_cores() as each:
+                filled = each(fill, digests, matrix.split(sizes.tolist()))
+                list(progress("Loading features", filled, len(digests)))
+        return Bags(sizes, in_pixels, torch.cat(saliency), matrix)
 
     def rows(self, images: Tensor) -> Tensor:
         """The rows of these photos' regions. `images` is in ascending order."""

@@ -8,10 +8,8 @@ what the maps cannot show.
 import math
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -20,52 +18,15 @@ from PIL import Image, ImageOps
 from scipy import ndimage
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d
-from torchvision.ops import box_area, box_iou
 
 from wsl.core.collection import PRESENT, Photo
-from wsl.core.files import digest, fingerprint
+from wsl.core.files import fingerprint, tensor_digest
 from wsl.data.images import open_photo
 from wsl.data.store import Record, Store
-from wsl.mining.examples import OUTLINE, Example, Found, blobs
+from wsl.mining.cutouts import Cutout
+from wsl.mining.examples import OUTLINE, Example, Found
 from wsl.regions.backbone import FrozenPart
 from wsl.regions.extractor import Extractor, Sample
-
-MOST_CUTOUTS = 100  # of one class
-
-
-@dataclass(frozen=True)
-class Cutout:
-    image: int
-    label: int
-    box: tuple[float, ...]
-
-
-def choose_cutouts(
-    examples: Sequence[Example], classes: int, most_classes: int | None = None
-) -> dict[int, list[Cutout]]:
-    """Each class's best quarter: large, alone, clear of the border, and boxed with confidence.
-
-    Only the `most_classes` with the best cutouts are given. That leaves out those that are
-    scenery, such as "field", and have no outline to learn.
-    """
-    ranked: list[list[tuple[float, Cutout]]] = [[] for _ in range(classes)]
-    for image, example in enumerate(examples):
-        shapes = blobs(example.heat, example.tags)
-        for label in example.tags.tolist():
-            own, found = shapes[shapes.label == label], example.found[example.found.label == label]
-            box, alone = own.box[:1], len(own.box) == len(found.box) == example.counts[label] == 1
-            merit = (
-                found.score[0] * box_iou(box, found.box[:1])
-                * (box_area(box) / 0.12).clamp(max=1)
-                * 0.85 ** ((box < 0.02) | (box > 0.98)).sum()
-                * (1.0 if alone else 0.7)
-            )  # fmt: skip
-            ranked[label].append((merit.item(), Cutout(image, label, tuple(box[0].tolist()))))
-    for pairs in ranked:
-        pairs[:] = sorted(pairs, key=lambda p: -p[0])[: min(MOST_CUTOUTS, max(3, len(pairs) // 4))]
-    filled = [label for label in range(classes) if ranked[label]]
-    best = sorted(filled, key=lambda label: -fmean(merit for merit, _ in ranked[label]))
-    return {label: [cutout for _, cutout in ranked[label]] for label in sorted(best[:most_classes])}
 
 
 class Collages(Extractor):
@@ -77,23 +38,19 @@ class Collages(Extractor):
         self,
         photos: Sequence[Photo],
         examples: Sequence[Example],
+        cutouts: dict[int, list[Cutout]],
         frozen: FrozenPart,
         seed: str,
-        most_classes: int | None = None,
     ) -> None:
         super().__init__()
         self.photos, self.examples, self.frozen, self.seed = photos, examples, frozen, seed
         self.labels = torch.stack([example.labels for example in examples])
-        self.cutouts = choose_cutouts(examples, self.labels.shape[1], most_classes)
-        self.classes = list(self.cutouts)
+        self.cutouts, self.classes = cutouts, list(cutouts)
         self.cut = lru_cache(maxsize=1000)(self._cut)
 
     def settings(self) -> dict[str, Any]:
         material = fingerprint(
-            [
-                (e.digest, e.labels.tolist(), digest(e.heat.numpy().tobytes()))
-                for e in self.examples
-            ],
+            [(e.digest, e.labels.tolist(), tensor_digest(e.heat)) for e in self.examples],
             [[cutout.image for cutout in cutouts] for cutouts in self.cutouts.values()],
         )
         return {
@@ -109,11 +66,13 @@ class Collages(Extractor):
         return [Photo(i, "collage", Path("collage"), 0, 0, str(i)) for i in range(count)]
 
     @staticmethod
-    def example(store: Store, blank: Photo) -> Example:
-        record = store.read(blank.digest, "labels", "heat", "label", "box")
-        labels, heat, label, box = (values.clone() for values in record.values())
-        found = Found(label, box, torch.ones(len(box)))
-        return Example(store, blank.digest, labels, labels == PRESENT, heat, found, exact=True)
+    def stored(store: Store, blanks: Sequence[Photo]) -> list[Example]:
+        keys, examples = [blank.digest for blank in blanks], []
+        columns = (store.read_many(keys, name) for name in ("labels", "heat", "label", "box"))
+        for key, labels, heat, label, box in zip(keys, *columns, strict=True):
+            found = Found(label, box, torch.ones(len(box)))
+            examples.append(Example(store, key, labels, labels == PRESENT, heat, found, exact=True))
+        return examples
 
     def prepare(self) -> None:
         self.frozen.prepare()
@@ -126,7 +85,7 @@ class Collages(Extractor):
         behind = chance.choice((self.labels[:, label] == PRESENT).nonzero()[:, 0].tolist())
         canvas = Canvas(self._open(behind))
         self._arrange(canvas, label, chance)
-        record = self.frozen.describe(canvas.image)
+        record = self.frozen.describe(self.frozen.backbone.pixels(canvas.image))
         return record | canvas.targets(self.examples[behind], record["tokens"].shape[:2])
 
     def _arrange(self, canvas: "Canvas", label: int, chance: random.Random) -> None:
@@ -173,7 +132,7 @@ class Collages(Extractor):
 
     def _open(self, image: int) -> Image.Image:
         """The photo a little larger than the backbone sees it, whatever its own size."""
-        photo = open_photo(self.photos[image])
+        photo = open_photo(self.photos[image], self.frozen.spec.size)
         height, width = self.examples[image].heat.shape[1:]
         scale = 1.1 * self.frozen.spec.size / math.sqrt(height * width)
         return photo.resize((round(width * scale), round(height * scale)), reducing_gap=2.0)

@@ -1,5 +1,6 @@
 """What the detector learns from: an image with its heat maps and pseudo-boxes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy import ndimage
 from torch import Tensor
 from torch.nn.functional import interpolate
 
+from wsl.core.boxes import Detections
 from wsl.core.collection import PRESENT
 from wsl.data.store import Store
 from wsl.regions.pooling import box_masks
@@ -26,6 +28,18 @@ class Found:
 
     def __getitem__(self, rows: Tensor) -> "Found":
         return Found(self.label[rows], self.box[rows], self.score[rows])
+
+    @staticmethod
+    def join(parts: Sequence["Found"]) -> Detections:
+        """The boxes of photos 0, 1 and so on, still in fractions."""
+        return Detections.of_images([(part.label, part.box, part.score) for part in parts])
+
+    @staticmethod
+    def split(found: Detections, images: int) -> list["Found"]:
+        """Undoes `join`."""
+        sizes = found.image.bincount(minlength=images).tolist()
+        columns = (column.split(sizes) for column in (found.label, found.box, found.score))
+        return [Found(*part) for part in zip(*columns, strict=True)]
 
     def rank(self) -> Tensor:
         """How many boxes of its class come before each."""

@@ -9,8 +9,8 @@ from wsl.core.compute import choose_device, choose_dtype
 from wsl.core.errors import WslError
 from wsl.models import region_model, voting_model
 from wsl.models.model import Model
+from wsl.models.saved import model_file
 
-FILE = "model.pt"
 READERS = {
     voting_model.FORMAT_VERSION: voting_model.VotingModel.restore,
     region_model.FORMAT_VERSION: region_model.RegionModel.restore,
@@ -18,14 +18,9 @@ READERS = {
 DAMAGE = (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError, TypeError)
 
 
-def find(run: str | Path) -> Path:
-    path = Path(run).expanduser()
-    return path / FILE if path.is_dir() else path
-
-
 def load(run: str | Path, device: str = "auto", precision: str = "auto") -> Model:
     """Open the model in a run's folder, or a `model.pt` itself. No code in the file is run."""
-    file, chosen = find(run), choose_device(device)
+    file, chosen = model_file(run), choose_device(device)
     if not file.is_file():
         raise WslError(
             f"{file}: no such file. A model is written when experiment=tags, captions or webly "

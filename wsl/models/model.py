@@ -12,11 +12,10 @@ from torch import Tensor
 
 from wsl.core.compute import across_cores
 from wsl.core.errors import check_range
-from wsl.data.images import AnyImage, as_image, is_one_image
+from wsl.data.images import AnyImage, is_one_image
 from wsl.mining.examples import Found
+from wsl.models.saved import THRESHOLD
 from wsl.regions.extractor import Extractor, Sample, Unstored
-
-THRESHOLD = 0.5
 
 
 @dataclass
@@ -46,10 +45,10 @@ class Model(ABC):
         extractors = self._prepared
 
         def one(given: AnyImage) -> dict[str, Tensor]:
-            image = as_image(given)
-            found = self.detect(Unstored(image, extractors, self.device))
+            sample = Unstored(given, extractors, self.device)
+            found = self.detect(sample)
             found = found[found.score >= threshold]
-            boxes = found.box * torch.tensor(image.size * 2)
+            boxes = found.box * torch.tensor(sample.size * 2)
             return {"boxes": boxes, "labels": found.label, "scores": found.score}
 
         listed: Sequence[Any] = [images] if is_one_image(images) else list(images)  # type: ignore[arg-type]

@@ -1,6 +1,6 @@
 """The model of `experiment=tags` and `experiment=captions`: a backbone and the voting head."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -30,14 +30,15 @@ class VotingModel(Model):
 
     def detect(self, sample: Sample, among: Tensor | None = None) -> Found:
         with autocast(self.device, self.dtype):
-            return self.calibrated(detect(self.head, sample.read("tokens", "tokens"), among=among))
+            found = detect(self.head, sample.read("tokens", "tokens"), among=among)
+        return replace(found, score=self.calibrated(found.score))
 
     def presence(self, sample: Sample) -> Tensor:
         with autocast(self.device, self.dtype):
             return presence(self.head([sample.read("tokens", "tokens")]).logits[0].sigmoid()).cpu()
 
-    def calibrated(self, found: Found) -> Found:
-        return Found(found.label, found.box, found.score / (found.score + self.midpoint))
+    def calibrated(self, score: Tensor) -> Tensor:
+        return score / (score + self.midpoint)
 
     def content(self) -> dict[str, Any]:
         assert self.spec.saved is not None

@@ -10,7 +10,6 @@ from PIL import Image, ImageDraw
 
 from wsl.core.boxes import Detections
 from wsl.core.collection import Clip, Collection
-from wsl.data.frames import frame_times, frames
 
 GIF_RATE, GIF_FRAMES, GIF_SIDE, LEAD = 10, 60, 320, 0.5
 
@@ -22,6 +21,8 @@ def timings(found: Detections, collection: Collection) -> Iterator[dict[str, flo
 
 def _in_file(clip: Clip, cuboid: list[float]) -> dict[str, float]:
     """Its seconds and frames in the video's file. Frames count from 0, and the end is exclusive."""
+    from wsl.data.frames import frame_times  # needs an extra, and every command imports this file
+
     start, end = clip.start + cuboid[2], clip.start + cuboid[5]
     times = frame_times(clip.path)
     first = max(0, int(np.searchsorted(times, start + 1e-4)) - 1)
@@ -31,6 +32,8 @@ def _in_file(clip: Clip, cuboid: list[float]) -> dict[str, float]:
 
 def gif(clip: Clip, cuboid: list[float]) -> bytes:
     """From just before the cuboid to just after. A long one is sped up."""
+    from wsl.data.frames import frames
+
     x1, y1, t1, x2, y2, t2 = cuboid
     start, end = max(clip.start, clip.start + t1 - LEAD), min(clip.end, clip.start + t2 + LEAD)
     rate = min(GIF_RATE, GIF_FRAMES / (end - start))

@@ -58,9 +58,8 @@ class Report:
 
     def _cards(self) -> list[list[dict[str, Any]]]:
         """For each class, a card for each photo with a box of it, the least certain first."""
-        found, photos, boxes = self.found.by_image(), self.collection.photos, defaultdict(list)
-        extents = torch.stack([photo.extent for photo in photos])
-        shares = flat(found.box / extents[found.image])
+        found, boxes = self.found.by_image(), defaultdict(list)
+        shares = flat(found.box / self.collection.extents()[found.image])
         rows = torch.cat([shares, found.score[:, None]], dim=1).double().round(decimals=3).tolist()
         for image, label, row in zip(found.image.tolist(), found.label.tolist(), rows, strict=True):
             boxes[image, label].append(row)

@@ -153,7 +153,7 @@ class Concepts:
             return {"ap": torch.tensor([float(one.ap) for one in seen]), "alike": alike}
 
         with self.run.stage("concept_pruning"):
-            record = extraction.remembered("sight", collection, [store.key, seed], compute)
+            record = extraction.summary("sight", collection, [store.key, seed], compute)
         return record["ap"].double().numpy(), record["alike"]
 
     def _examples(self, extraction: Extraction) -> Collection:

@@ -10,10 +10,15 @@ from pytorch_lightning.callbacks import ModelCheckpoint
 from pytorch_lightning.loggers import CSVLogger, TensorBoardLogger
 
 from wsl.core import ranks
-from wsl.core.files import digest, fingerprint
+from wsl.core.files import fingerprint, tensor_digest
 from wsl.data.datamodule import Batches
 from wsl.models.trainer import make_trainer
 from wsl.pipelines.run import Run
+
+
+def weights(module: LightningModule) -> list[str]:
+    """Digests that change with any of its weights."""
+    return [tensor_digest(value) for value in module.state_dict().values()]
 
 
 def fit(
@@ -27,8 +32,7 @@ def fit(
     callbacks: Sequence[Any] = (),
 ) -> None:
     """Go on from a checkpoint only if it had the same settings, `inputs` and starting weights."""
-    start = [digest(value.cpu().numpy().tobytes()) for value in module.state_dict().values()]
-    key = f"{name}-{fingerprint(run.settings, inputs, start)[:12]}"
+    key = f"{name}-{fingerprint(run.settings, inputs, weights(module))[:12]}"
     checkpoint = run.folder / "checkpoints" / f"{key}.ckpt"
     table = CSVLogger(run.folder / "logs", name)  # a new version at each start
     board = TensorBoardLogger(table.save_dir, table.name, table.version, default_hp_metric=False)

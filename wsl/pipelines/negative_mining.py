@@ -14,7 +14,8 @@ from wsl.mining.scores import Random, Saliency, Weighted
 from wsl.models.miner import Mining, NegativeMiner
 from wsl.pipelines.regions import region_extraction
 from wsl.pipelines.run import Run
-from wsl.pipelines.stages import Experiment, Extraction, build
+from wsl.pipelines.sources import build
+from wsl.pipelines.stages import Experiment, Extraction
 
 log = logging.getLogger(__name__)
 
@@ -69,4 +70,4 @@ class NegativeMining(Experiment):
         proposals = self.extraction["proposals"]
         features = None if blind and not self.settings.rounds else self.extraction["features"]
         with self.run.stage("loading"):
-            return Bags.load(self.collection.photos, proposals, features, self.config["normalize"])
+            return Bags.load(self.collection, proposals, features, self.config["normalize"])

@@ -10,11 +10,12 @@ from wsl.core.boxes import Detections
 from wsl.core.collection import UNKNOWN
 from wsl.core.errors import WslError, check_range
 from wsl.core.progress import progress
-from wsl.models.loading import find, load
+from wsl.models.loading import load
+from wsl.models.saved import model_file
 from wsl.outputs.report import Report
 from wsl.pipelines.publish import check_exports, write_boxes, write_report
 from wsl.pipelines.run import Run
-from wsl.pipelines.stages import announce, read_source
+from wsl.pipelines.sources import announce, read_source
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +27,7 @@ def predict(cfg: DictConfig) -> dict[str, float]:
         raise WslError("Say which model to use, with run=<a run's folder>.")
     check_range("threshold", cfg.threshold, 0, 1, whole=False)
     trained, run = load(str(cfg.run), cfg.device, cfg.precision), Run(cfg)
-    run.protect(find(str(cfg.run)))
+    run.protect(model_file(str(cfg.run)))
     source = read_source(run, classes=[])
     if not source.collection.stills:
         raise WslError("predict.py is for still images.")
@@ -37,12 +38,10 @@ def predict(cfg: DictConfig) -> dict[str, float]:
         with run.stage("detection"), progress("Detecting", total=len(photos)) as bar:
             for start in range(0, len(photos), BATCH):
                 paths = [photo.path for photo in photos[start : start + BATCH]]
-                for image, one in enumerate(trained.predict(paths, cfg.threshold), start):
-                    parts.append(
-                        Detections.in_image(image, one["labels"], one["boxes"], one["scores"])
-                    )
+                for one in trained.predict(paths, cfg.threshold):
+                    parts.append((one["labels"], one["boxes"], one["scores"]))
                 bar.update(len(paths))
-        found, count = Detections.join(parts), len(trained.classes)
+        found, count = Detections.of_images(parts), len(trained.classes)
         untagged = replace(
             source.collection,
             classes=trained.classes,

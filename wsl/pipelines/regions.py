@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from wsl.core.collection import Bag, Photo
 from wsl.pipelines.run import Run
-from wsl.pipelines.stages import Extraction, build
+from wsl.pipelines.sources import build
+from wsl.pipelines.stages import Extraction
 from wsl.regions.backbone import BackboneSpec
 from wsl.regions.deep import GivenFeatures, PooledFeatures, PooledTokens
 

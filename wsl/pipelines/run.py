@@ -54,6 +54,7 @@ class Run:
         ).expanduser()
         self.config: Any = OmegaConf.to_container(cfg, resolve=True)
         self.settings = _settings(self.config)
+        self.cache = Path(str(cfg.cache)).expanduser()
         self.title = self.folder.resolve().name
         self.metrics: dict[str, float] = {}
         file = self.folder / "config.yaml"

@@ -1,4 +1,4 @@
-"""Scoring boxes of one set of names against the true boxes of another."""
+"""Scoring boxes against true ones, which may go by other names."""
 
 import logging
 from collections.abc import Sequence
@@ -11,9 +11,25 @@ from wsl.core.collection import PRESENT, Collection
 from wsl.core.errors import WslError
 from wsl.data.source import Source
 from wsl.evaluation.matching import Matches, by_names, transfer
+from wsl.evaluation.metrics import score_boxes
+from wsl.evaluation.precision import Curve, voc_curves
+from wsl.outputs.summary import metrics_table
+from wsl.pipelines.run import Run
 from wsl.text.synonyms import Synonyms
 
 log = logging.getLogger(__name__)
+
+
+def record_scores(run: Run, found: Detections, source: Source) -> dict[str, Curve]:
+    """Add the metrics that true boxes allow, if there are any, and give each class's curve."""
+    if source.truth is None or source.truth.ignore.all():
+        return {}
+    classes = source.collection.classes
+    with run.stage("evaluation"):
+        curves = voc_curves(found, source.truth)
+        run.metrics |= score_boxes(found, source.truth, classes, curves)
+    log.info("%s", metrics_table(run.metrics))
+    return {classes[label]: curve for label, curve in curves.items()}
 
 
 def matched_classes(source: Source, matches: Matches, concepts: Sequence[str]) -> Source:

@@ -1,6 +1,7 @@
 """`experiment=tags`: heat maps, then rounds of collages, detector training and relabelling."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,22 +13,24 @@ from wsl.core import ranks
 from wsl.core.boxes import Detections
 from wsl.core.collection import Collection
 from wsl.core.errors import WslError, check_choice, check_range
-from wsl.core.files import digest, fingerprint
+from wsl.core.files import fingerprint, tensor_digest
 from wsl.data.corrections import Corrections
 from wsl.data.datamodule import Batches
-from wsl.data.store import Store
+from wsl.data.store import Record, Store
 from wsl.mining.collage import Collages
+from wsl.mining.cutouts import choose_cutouts
 from wsl.mining.examples import Example, Found, blobs
 from wsl.mining.explain import explain_tokens
 from wsl.mining.heat import CUES, HeatMapper
 from wsl.models.detector import Detector
 from wsl.models.encoder import encode
-from wsl.models.loading import FILE, find, load
+from wsl.models.loading import load
+from wsl.models.saved import FILE, model_file
 from wsl.models.start import TunableBackbone, fresh_head, inherited_head
 from wsl.models.voting_model import VotingModel
-from wsl.pipelines.fitting import fit
+from wsl.pipelines.fitting import fit, weights
 from wsl.pipelines.run import Run
-from wsl.pipelines.stages import Experiment, Extraction, in_pixels
+from wsl.pipelines.stages import Experiment, Extraction
 from wsl.regions.backbone import BackboneSpec, FrozenPart
 
 FURTHER_INSTANCE = 0.4  # of the best score of its tag, from which a box counts as another object
@@ -71,7 +74,7 @@ class Tags(Experiment):
             if not isinstance(earlier, VotingModel):
                 raise WslError(f"init={init} must be a run of experiment=tags or captions.")
             self.earlier = earlier
-            run.protect(find(str(init)))
+            run.protect(model_file(str(init)))
         spec = self.earlier.spec if self.earlier else BackboneSpec(**self.config["backbone"])
         self.backbone = TunableBackbone(spec, unfrozen)
         self.extraction = Extraction(run, collection.photos, spec)
@@ -79,18 +82,21 @@ class Tags(Experiment):
 
     def annotate(self) -> Detections:
         examples = self._corrected(self._first_guess())
-        found = [example.found for example in examples]
+        found = Found.join([example.found for example in examples])
         if self.config["detector"]["rounds"]:
             detector, collages = self._new_detector(), []
             for number in range(self.config["detector"]["rounds"]):
-                collages += self._collages(examples, number)
+                collages += self._collages(examples, found, number)
                 self._fit(detector, examples + collages * COLLAGE_REPEATS, number)
-                examples = self._relabel(detector, examples)
-            trained = self._model(detector, examples)
+                found = self._relabel(detector, examples)
+                parts = zip(examples, Found.split(found, len(examples)), strict=True)
+                examples = [replace(example, found=part) for example, part in parts]
+            mined = ~torch.tensor([example.exact for example in examples])[found.image]
+            trained = self._model(detector, examples, found[mined])
             self.run.write(FILE, trained.to_bytes())
-            found = [e.found if e.exact else trained.calibrated(e.found) for e in examples]
+            found = replace(found, score=trained.calibrated(found.score).where(mined, found.score))
         self.examples = examples
-        return in_pixels(found, self.collection.photos)
+        return self.collection.in_pixels(found)
 
     def explanations(self) -> dict[str, Any]:
         tokens = self.extraction["tokens"]
@@ -103,37 +109,49 @@ class Tags(Experiment):
                 if len(rows):
                     box = boxes.box[rows] / self.collection.photos[image].extent
                     examples[image] = examples[image].with_known(boxes.label[rows], box)
+            self.blobs = Found.join(self._blobs([example.heat for example in examples]))
         return examples
 
     def _first_guess(self) -> list[Example]:
-        tokens, collection, examples = self.extraction["tokens"], self.collection, []
+        tokens, collection = self.extraction["tokens"], self.collection
         store = tokens if self.backbone.tail is None else self.extraction["frozen"]
-        counts = collection.least_objects()
         with self.run.stage("heat"):
-            for i, heat in enumerate(self._heat_maps(tokens)):
-                found = blobs(heat, collection.tags(i))
-                key, labels = collection.photos[i].digest, collection.labels[i]
-                examples.append(Example(store, key, labels, counts[i], heat, found))
-        return examples
+            heat, maps = self._heat_maps(tokens)
+            self.blobs = self._stored_boxes("blobs", heat.key, lambda: self._blobs(maps))
+            found = Found.split(self.blobs, len(maps))
+            columns = (collection.digests(), collection.labels, collection.least_objects(), maps)
+            return [Example(store, *row) for row in zip(*columns, found, strict=True)]
 
-    def _heat_maps(self, tokens: Store) -> list[Tensor]:
-        """They depend on every photo and tag, so they are stored together, as one shard."""
+    def _heat_maps(self, tokens: Store) -> tuple[Store, list[Tensor]]:
         extraction, collection, seed = self.extraction, self.collection, self.config["seed"]
-        digests = collection.digests()
-        data = fingerprint(tokens.key, digests, digest(collection.labels.numpy().tobytes()))
-        settings = {"revision": 1, "from": data, "seed": seed, **self.config["heat"]}
-        store = Store(extraction.cache, "heat", settings)
+        keys = collection.digests()
+        data = fingerprint(tokens.key, keys, tensor_digest(collection.labels))
         first: dict[str, int] = {}
-        for i, name in enumerate(digests):  # a correction can give two copies different tags
-            if not torch.equal(collection.tags(first.setdefault(name, i)), collection.tags(i)):
-                digests[i] = f"{name}-{i}"
-        if all(ranks.gather(digests[0] in store)):
-            return store.read_many(digests, "heat")
-        mapper = HeatMapper(collection, tokens, extraction.device, extraction.dtype, seed)
-        maps = mapper.maps(**self.config["heat"])
-        if not ranks.rank():
-            store.write({name: {"heat": heat} for name, heat in zip(digests, maps, strict=True)})
-        return maps
+        for i, name in enumerate(keys):  # a correction can give two copies different tags
+            twin = first.setdefault(name, i)
+            if twin != i and not torch.equal(collection.tags(twin), collection.tags(i)):
+                keys[i] = f"{name}-{i}"
+
+        def compute() -> dict[str, Record]:
+            mapper = HeatMapper(collection, tokens, extraction.device, extraction.dtype, seed)
+            maps = mapper.maps(**self.config["heat"])
+            return {key: {"heat": heat} for key, heat in zip(keys, maps, strict=True)}
+
+        settings = {"from": data, "seed": seed, **self.config["heat"]}
+        store = extraction.remembered("heat", settings, compute)
+        return store, store.read_many(keys, "heat")
+
+    def _blobs(self, maps: list[Tensor]) -> list[Found]:
+        return [blobs(heat, self.collection.tags(image)) for image, heat in enumerate(maps)]
+
+    def _stored_boxes(
+        self, kind: str, inputs: object, compute: Callable[[], list[Found]]
+    ) -> Detections:
+        """Every photo's boxes, in fractions of it."""
+        store = self.extraction.remembered(
+            kind, {"from": fingerprint(inputs)}, lambda: {"all": vars(Found.join(compute()))}
+        )
+        return Detections(**store.read("all"))
 
     def _new_detector(self) -> Detector:
         classes, photos, seed = self.collection.classes, self.collection.photos, self.config["seed"]
@@ -149,7 +167,7 @@ class Tags(Experiment):
         rate = self.config["detector"]["learning_rate"]
         return Detector(head, self.backbone.tail, self.extraction.dtype, rate, seed)
 
-    def _collages(self, examples: list[Example], number: int) -> list[Example]:
+    def _collages(self, examples: list[Example], found: Detections, number: int) -> list[Example]:
         limits, extraction = self.config["collages"], self.extraction
         count = min(limits["most"], max(limits["least"], round(limits["share"] * len(examples))))
         if not count:
@@ -157,12 +175,12 @@ class Tags(Experiment):
         with self.run.stage("collages"):
             frozen, seed = extraction.extractors["frozen"], f"{self.config['seed']} {number}"
             assert isinstance(frozen, FrozenPart)
-            maker, blanks = (
-                Collages(self.collection.photos, examples, frozen, seed, limits["classes"]),
-                Collages.blanks(count),
-            )
+            counts = self.collection.least_objects()
+            cutouts = choose_cutouts(self.blobs, found, counts, limits["classes"])
+            maker = Collages(self.collection.photos, examples, cutouts, frozen, seed)
+            blanks = Collages.blanks(count)
             store = encode(maker, blanks, extraction.cache, extraction.device, {})
-            return [Collages.example(store, blank) for blank in blanks]
+            return Collages.stored(store, blanks)
 
     def _fit(self, detector: Detector, examples: list[Example], number: int) -> None:
         settings = self.config["detector"]
@@ -177,7 +195,7 @@ class Tags(Experiment):
         with self.run.stage("detector"):
             fit(self.run, name, detector, batches, inputs, epochs, self.extraction.device)
 
-    def _relabel(self, detector: Detector, examples: list[Example]) -> list[Example]:
+    def _relabel(self, detector: Detector, examples: list[Example]) -> Detections:
         detector.to(self.extraction.device).eval()
 
         def one(example: Example) -> Found:
@@ -188,15 +206,27 @@ class Tags(Experiment):
             return found[counted | (found.relative_score() >= FURTHER_INSTANCE)]
 
         with self.run.stage("relabelling"):
-            pairs = zip(examples, ranks.spread("Relabelling", one, examples), strict=True)
-        return [replace(example, found=found) for example, found in pairs]
+            known = [
+                (i, e.found.label.tolist(), e.found.box.tolist())
+                for i, e in enumerate(examples)
+                if e.exact
+            ]
+            inputs = [
+                examples[0].store.key,
+                self.collection.fingerprint(),
+                known,
+                weights(detector),
+            ]
+            return self._stored_boxes(
+                "boxes", inputs, lambda: ranks.spread("Relabelling", one, examples)
+            )
 
-    def _model(self, detector: Detector, examples: list[Example]) -> VotingModel:
+    def _model(self, detector: Detector, examples: list[Example], mined: Detections) -> VotingModel:
         """The score 0.5 is put where a box would count as a further instance in a typical photo."""
         known = [example for example in examples if example.exact][:100]
         with torch.no_grad():
-            found = [e.found for e in examples if not e.exact] + [detector(e) for e in known]
-        best = torch.cat([one.score[one.relative_score() == 1] for one in found])
+            sets = [mined, *(Found.join([detector(example)]) for example in known)]
+        best = torch.cat([found.best()[0].score for found in sets])
         midpoint = max(FURTHER_INSTANCE * best.median().item(), 1e-6)
         device, dtype = self.extraction.device, self.extraction.dtype
         return VotingModel(

@@ -18,10 +18,11 @@ from wsl.mining.tightness import tightness
 from wsl.outputs.report import Report
 from wsl.outputs.summary import labels_table, suspicions
 from wsl.pipelines.launch import launch
-from wsl.pipelines.matching import as_named
 from wsl.pipelines.publish import check_exports, write_boxes, write_report
 from wsl.pipelines.run import Run
-from wsl.pipelines.stages import Experiment, announce, read_source, record_scores
+from wsl.pipelines.scoring import as_named, record_scores
+from wsl.pipelines.sources import announce, read_source
+from wsl.pipelines.stages import Experiment
 from wsl.text.synonyms import Synonyms
 
 log = logging.getLogger(__name__)

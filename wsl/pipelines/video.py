@@ -2,7 +2,8 @@
 
 from wsl.core.collection import Clip
 from wsl.pipelines.negative_mining import NegativeMining
-from wsl.pipelines.stages import Extraction, build
+from wsl.pipelines.sources import build
+from wsl.pipelines.stages import Extraction
 
 
 class VideoMining(NegativeMining):

@@ -14,9 +14,9 @@ from wsl.core.errors import check_range
 from wsl.data.datamodule import Batches
 from wsl.mining.stored import StoredBags
 from wsl.models.instances import picks, training_set
-from wsl.models.loading import FILE
 from wsl.models.mil import MilLearner, MilSettings
 from wsl.models.region_model import RegionModel, pack, probability
+from wsl.models.saved import FILE
 from wsl.outputs.tables import csv_text
 from wsl.pipelines.concepts import Concepts, write_clusters
 from wsl.pipelines.fitting import fit
@@ -83,9 +83,7 @@ class Webly(Experiment):
 
         if patches["enabled"] and bags.proposals is not None:
             with self.run.stage("patch_pruning"):
-                record = extraction.remembered(
-                    "cover", collection, [store.key, patches, seed], cover
-                )
+                record = extraction.summary("cover", collection, [store.key, patches, seed], cover)
             bags.kept = record["kept"].split(record["sizes"].tolist())
             self.run.metrics["patches_kept"] = record["kept"].float().mean().item()
         counts = collection.least_objects()
@@ -132,5 +130,4 @@ class Webly(Experiment):
 
     def boxes(self, learner: MilLearner, planes: Tensor) -> Detections:
         image, label, margin, box = map(torch.cat, zip(*picks(learner.keys(planes)), strict=True))
-        extents = torch.stack([photo.extent for photo in self.collection.photos])
-        return Detections(image, label, box * extents[image], probability(margin))
+        return self.collection.in_pixels(Detections(image, label, box, probability(margin)))

@@ -68,12 +68,19 @@ class Backbone(nn.Module):
     mean: Tensor
     std: Tensor
 
+    def shape(self, width: int, height: int) -> tuple[int, int]:
+        """The width and height at which it sees an image: whole cells of its grid."""
+        cells, aspect = self.spec.size / self.stride, math.sqrt(width / height)
+        aspect = min(max(aspect, 2 / cells), cells / 2)
+        return round(cells * aspect) * self.stride, round(cells / aspect) * self.stride
+
+    def read(self, sample: Sample) -> Tensor:
+        image, size = sample.decoded(self.spec.size)
+        return self.pixels(image, self.shape(*size))
+
     def pixels(self, image: Image.Image, shape: tuple[int, int] | None = None) -> Tensor:
-        """(1, 3, height, width) as the model expects, at `shape` or in whole cells of its grid."""
-        if shape is None:
-            cells, aspect = self.spec.size / self.stride, math.sqrt(image.width / image.height)
-            aspect = min(max(aspect, 2 / cells), cells / 2)
-            shape = (round(cells * aspect) * self.stride, round(cells / aspect) * self.stride)
+        """(1, 3, height, width), as the model expects."""
+        shape = shape or self.shape(*image.size)
         scaled = image.resize(shape, Image.Resampling.BICUBIC, reducing_gap=3.0)
         values = torch.frombuffer(bytearray(scaled.tobytes()), dtype=torch.uint8)
         values = values.to(self.mean.device).view(shape[1], shape[0], 3).permute(2, 0, 1)
@@ -112,10 +119,10 @@ class TokenBackbone(Backbone):
         blocks[-1].attn.attn_drop.register_forward_hook(_capture("attention"))
         blocks[max(0, len(blocks) * 3 // 4 - 1)].register_forward_hook(_capture("early"))
 
-    def describe(self, image: Image.Image) -> Record:
+    def describe(self, pixels: Tensor) -> Record:
         """`tokens` and `early` are (height, width, channels), from the last block and from three
         quarters of the depth. `attention` is the class token's, (height, width), with mean 1."""
-        tokens = self(self.pixels(image))
+        tokens = self(pixels)
         height, width, _ = tokens.shape
         early = self.model.norm(_captured.early[0, -height * width :])
         attention = _captured.attention[0, :, 0, -height * width :].float().mean(0) + 1e-12
@@ -150,7 +157,7 @@ class Tokens(NetworkExtractor):
         self.backbone = TokenBackbone(self.spec, self.dtype)
 
     def forward(self, sample: Sample) -> Record:
-        return self.backbone.describe(sample.image())
+        return self.backbone.describe(self.backbone.read(sample))
 
 
 class FrozenPart(Tokens):
@@ -175,10 +182,10 @@ class FrozenPart(Tokens):
             model.blocks, model.norm = model.blocks[: -self.unfrozen], nn.Identity()
 
     def forward(self, sample: Sample) -> Record:
-        return self.describe(sample.image())
+        return self.describe(self.backbone.read(sample))
 
-    def describe(self, image: Image.Image) -> Record:
-        prefix, grid = self.backbone.prefix_and_grid(self.backbone.pixels(image))
+    def describe(self, pixels: Tensor) -> Record:
+        prefix, grid = self.backbone.prefix_and_grid(pixels)
         return {"tokens": grid.half(), "prefix": prefix.half()}
 
 

@@ -3,7 +3,6 @@
 from typing import Any
 
 import torch
-from PIL import Image
 from torch import Tensor
 from torch.nn.functional import linear
 from torchvision.ops import roi_align
@@ -27,7 +26,7 @@ class PooledFeatures(NetworkExtractor):
         return {"features": means.half()}
 
     def grid(self, sample: Sample) -> Tensor:
-        return self.backbone(self.backbone.pixels(sample.image()))
+        return self.backbone(self.backbone.read(sample))
 
 
 class PooledTokens(PooledFeatures):
@@ -65,21 +64,20 @@ class Fc7(NetworkExtractor):
         self.backbone.model.features.to(memory_format=torch.channels_last)
 
     def forward(self, sample: Sample) -> Record:
-        image, boxes = sample.image(), sample.read("proposals", "boxes")
-        pool5 = (
-            self._shared(image, boxes) if self.pooling == "shared" else self._crops(image, boxes)
-        )
+        pool = self._shared if self.pooling == "shared" else self._crops
+        pool5 = pool(sample, sample.read("proposals", "boxes"))
         values, head = pool5.flatten(1).to(self.dtype), self.backbone.model.pre_logits
         for layer in (head.fc1, head.fc2):  # timm holds fc6 and fc7 as convolutions
             values = linear(values, layer.weight.flatten(1), layer.bias).relu_()
         return {"features": values.half()}
 
-    def _shared(self, image: Image.Image, boxes: Tensor) -> Tensor:
-        conv5 = self.backbone.model.features[:-1](self.backbone.pixels(image)).float()
+    def _shared(self, sample: Sample, boxes: Tensor) -> Tensor:
+        conv5 = self.backbone.model.features[:-1](self.backbone.read(sample)).float()
         scaled = boxes * boxes.new_tensor([conv5.shape[3], conv5.shape[2]] * 2)
         return roi_align(conv5.contiguous(), [scaled], 7, sampling_ratio=2, aligned=True)
 
-    def _crops(self, image: Image.Image, boxes: Tensor) -> Tensor:
+    def _crops(self, sample: Sample, boxes: Tensor) -> Tensor:
+        image = sample.image()
         margin = (boxes[:, 2:] - boxes[:, :2]) * self.MARGIN / (self.WARPED - 2 * self.MARGIN)
         padded = (boxes + torch.cat([-margin, margin], dim=1)).clamp(0, 1).cpu()
         padded *= torch.tensor(image.size * 2)

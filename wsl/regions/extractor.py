@@ -11,7 +11,7 @@ from PIL import Image
 from torch import Tensor, nn
 
 from wsl.core.collection import Clip, Photo
-from wsl.data.images import open_photo
+from wsl.data.images import AnyImage, Decoded, open_image, open_photo
 from wsl.data.store import Record, Store
 
 
@@ -26,24 +26,35 @@ class Sample:
         assert isinstance(self.photo, Clip)
         return self.photo
 
-    def image(self) -> Image.Image:
-        return open_photo(self.photo)
+    def image(self, side: float | None = None) -> Image.Image:
+        """With `side`, it need only be fine enough to scale to an area of `side` x `side`."""
+        return self.decoded(side).image
+
+    def decoded(self, side: float | None) -> Decoded:
+        return Decoded(open_photo(self.photo, side), (self.photo.width, self.photo.height))
 
     def read(self, stage: str, name: str) -> Tensor:
         return self.stores[stage].read(self.photo.digest, name)[name].to(self.device)
 
 
 class Unstored(Sample):
-    """An image in memory. Each stage is run when it is first read."""
+    """An image outside any collection. Each stage is run when it is first read.
+
+    `size` is known once a stage has opened it.
+    """
+
+    size: tuple[int, int]
 
     def __init__(
-        self, image: Image.Image, extractors: Mapping[str, "Extractor"], device: torch.device
+        self, given: AnyImage, extractors: Mapping[str, "Extractor"], device: torch.device
     ) -> None:
-        self._image, self.extractors, self.device = image, extractors, device
+        self.given, self.extractors, self.device = given, extractors, device
         self.records: dict[str, Record] = {}
 
-    def image(self) -> Image.Image:
-        return self._image
+    def decoded(self, side: float | None) -> Decoded:
+        decoded = open_image(self.given, side)
+        self.size = decoded.size
+        return decoded
 
     def read(self, stage: str, name: str) -> Tensor:
         if stage not in self.records:

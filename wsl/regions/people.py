@@ -8,9 +8,13 @@ import torch
 from torchvision.ops import nms
 
 from wsl.core.errors import check_range
+from wsl.core.extras import extra
 from wsl.data.frames import frames
 from wsl.data.store import Record
 from wsl.regions.extractor import Extractor, Sample
+
+with extra("video", "Finding people in video"):
+    from cv2 import HOGDescriptor
 
 PERSON = (0.25, 0.125, 0.75, 0.875)  # within the detector's window
 BORDER = 24  # pixels, so that someone who fills the frame fits in a window
@@ -35,11 +39,9 @@ class People(Extractor):
         return {"revision": 1, "size": self.size, "rate": self.rate}
 
     def forward(self, sample: Sample) -> Record:
-        import cv2
-
         clip, found = sample.clip, [torch.zeros(0, 5)]
-        detector = cv2.HOGDescriptor()
-        detector.setSVMDetector(np.asarray(cv2.HOGDescriptor.getDefaultPeopleDetector()))
+        detector = HOGDescriptor()
+        detector.setSVMDetector(np.asarray(HOGDescriptor.getDefaultPeopleDetector()))
         scale = self.size / math.sqrt(clip.width * clip.height)
         for number, frame in enumerate(frames(clip, self.rate, scale) if self.rate else ()):
             padded = np.pad(frame, BORDER, mode="edge")

@@ -13,6 +13,7 @@ from torch.nn.functional import cosine_similarity, normalize
 from torchvision.ops import box_area, nms
 
 from wsl.core.errors import check_range
+from wsl.core.extras import extra
 from wsl.data.store import Record
 from wsl.regions.extractor import Extractor, Sample
 
@@ -69,12 +70,16 @@ class SelectiveSearch(Proposer):
     method = "selective"
     LONGEST_SIDE = 500
 
-    def forward(self, sample: Sample) -> Record:
-        from cv2 import ximgproc
+    def __init__(self, count: int = 100) -> None:
+        super().__init__(count)
+        with extra("selective", "proposals=selective"):
+            from cv2 import ximgproc
+        self.new_search = ximgproc.segmentation.createSelectiveSearchSegmentation
 
-        image = sample.image()
+    def forward(self, sample: Sample) -> Record:
+        image = sample.image(self.LONGEST_SIDE)
         image.thumbnail((self.LONGEST_SIDE, self.LONGEST_SIDE))
-        search = ximgproc.segmentation.createSelectiveSearchSegmentation()
+        search = self.new_search()
         search.setBaseImage(np.asarray(image)[:, :, ::-1].copy())
         search.switchToSelectiveSearchFast()
         found = np.reshape(search.process(), (-1, 4))

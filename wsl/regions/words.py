@@ -13,7 +13,7 @@ from torch import Tensor
 from wsl.core.collection import Photo
 from wsl.core.compute import across_cores
 from wsl.core.errors import WslError, check_range
-from wsl.core.files import digest, fingerprint, write_whole
+from wsl.core.files import fingerprint, tensor_digest, write_whole
 from wsl.core.progress import progress
 from wsl.data.store import Record, Store
 from wsl.regions.extractor import Extractor, Fitting, Sample
@@ -63,7 +63,7 @@ class WordCounts(Extractor):
         self.register_buffer("codebook", load_file(file)["codebook"])
 
     def settings(self) -> dict[str, Any]:
-        return {**self.described, "codebook": digest(self.codebook.cpu().numpy().tobytes())}
+        return {**self.described, "codebook": tensor_digest(self.codebook)}
 
     def forward(self, sample: Sample) -> Record:
         (descriptors, places), boxes = self.describe(sample), sample.read("proposals", "boxes")
@@ -122,9 +122,9 @@ class BagOfWords(WordCounts):
         return {"revision": 1, "step": self.step, "bin_size": self.bin_size}
 
     def describe(self, sample: Sample) -> tuple[Tensor, Tensor]:
-        image = sample.image()
-        scale = min(1.0, (LARGEST_AREA / (image.width * image.height)) ** 0.5)
-        width, height = (min(max(2, round(side * scale)), 2000) for side in image.size)
+        image, size = sample.decoded(LARGEST_AREA**0.5)
+        scale = min(1.0, (LARGEST_AREA / (size[0] * size[1])) ** 0.5)
+        width, height = (min(max(2, round(side * scale)), 2000) for side in size)
         grey = torch.from_numpy(np.array(image.convert("L").resize((width, height))))
         return dense_sift(grey.to(sample.device) / 255, self.step, self.bin_size)
 
