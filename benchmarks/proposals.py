@@ -3,7 +3,7 @@
     python benchmarks/proposals.py VOC2007
 
 Ours go from files to the feature store, backbone included, with an empty cache. Loading the
-weights is left out. `predict` is timed too when a run is given, beside the bare backbone.
+weights is left out.
 """
 
 import argparse
@@ -14,14 +14,12 @@ from pathlib import Path
 import cv2
 import torch
 
-import wsl
 from wsl.core.compute import across_cores, choose_device, choose_dtype
-from wsl.data.images import open_photo
 from wsl.data.source import Listing, assemble
 from wsl.data.voc import read_voc
 from wsl.evaluation.localisation import proposal_recall
 from wsl.models.encoder import encode
-from wsl.regions.backbone import BackboneSpec, TokenBackbone, Tokens
+from wsl.regions.backbone import BackboneSpec, Tokens
 from wsl.regions.proposals import SegmentProposals
 
 
@@ -36,7 +34,6 @@ def selective_search(path: Path) -> torch.Tensor:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("voc")
-    parser.add_argument("--run")
     parser.add_argument("--images", type=int, default=64)
     options = parser.parse_args()
     entries = read_voc(options.voc).entries[::-37][: options.images]
@@ -44,10 +41,9 @@ def main() -> None:
     photos, truth, device = source.collection.photos, source.truth, choose_device()
     assert truth is not None
 
-    def report(title: str, start: float, boxes: list[torch.Tensor] | None = None) -> None:
+    def report(title: str, start: float, boxes: list[torch.Tensor]) -> None:
         each = (time.perf_counter() - start) / len(photos)
-        recall = f", recall {proposal_recall(boxes, truth):.0%}" if boxes else ""
-        print(f"{title}: {each:.3f} s an image{recall}", flush=True)
+        print(f"{title}: {each:.3f} s an image, recall {proposal_recall(boxes, truth):.0%}")
 
     tokens = Tokens(
         BackboneSpec("vit_small_patch14_reg4_dinov2.lvd142m", 388), choose_dtype("auto", device)
@@ -64,18 +60,6 @@ def main() -> None:
     with across_cores() as each:
         start = time.perf_counter()
         report("Selective search", start, list(each(selective_search, [p.path for p in photos])))
-    if options.run:
-        model = wsl.load(options.run)
-        model.predict(photos[0].path)
-        backbone = TokenBackbone(tokens.spec, tokens.dtype).to(device)
-        pixels = [backbone.pixels(open_photo(photo)) for photo in photos]
-        with across_cores() as each:
-            start = time.perf_counter()
-            list(each(backbone, pixels))
-            report("Bare backbone", start)
-        start = time.perf_counter()
-        model.predict([photo.path for photo in photos])
-        report("predict", start)
 
 
 if __name__ == "__main__":

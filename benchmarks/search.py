@@ -1,36 +1,28 @@
 """Time `wsl.mine` beside FAISS's flat scan and FLANN, on the same features and threads.
 
-    python benchmarks/search.py VOC2007 [l1] [flann] [deep] [unprunable] [small]
+    python benchmarks/search.py VOC2007 [l1] [flann] [deep] [unprunable]
 
 The features are those of `experiment=negative_mining`, and are extracted if the cache lacks them.
 """
 
 import argparse
 import tempfile
-import time
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import faiss
 import numpy as np
 import torch
-from harness import config
+from harness import config, timed
 from torch import Tensor
 from torch.nn.functional import normalize
 
 import wsl
 from wsl.pipelines.negative_mining import NegativeMining
 from wsl.pipelines.run import Run
-from wsl.pipelines.stages import read_source
+from wsl.pipelines.sources import read_source
 
 FAISS_METRICS = {"l1": faiss.METRIC_L1, "l2": faiss.METRIC_L2, "cosine": faiss.METRIC_INNER_PRODUCT}
-
-
-def timed(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
-    start = time.perf_counter()
-    return work(*arguments), time.perf_counter() - start
 
 
 def voc_class(path: str, name: str, features: str) -> tuple[Tensor, Tensor]:
@@ -110,7 +102,7 @@ def unprunable() -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("voc")
-    parser.add_argument("parts", nargs="*", default=["l1", "flann", "deep", "unprunable", "small"])
+    parser.add_argument("parts", nargs="*", default=["l1", "flann", "deep", "unprunable"])
     parser.add_argument("--name", default="bird", help="the class to mine")
     options = parser.parse_args()
     torch.manual_seed(0)
@@ -130,9 +122,6 @@ def main() -> None:
             against_faiss("DINOv2", *deep, metric, 60)
     if "unprunable" in options.parts:
         unprunable()
-    if "small" in options.parts:
-        for metric in FAISS_METRICS:
-            against_faiss("Small", torch.rand(10, 50, 128), torch.rand(2000, 128), metric, 10)
 
 
 if __name__ == "__main__":
