@@ -148,3 +148,13 @@ def test_unusable_backbones_are_named(random_backbone):
         Backbone(BackboneSpec("dino", 224), torch.float32)
     with pytest.raises(WslError, match="not a ViT with a class token"):
         TokenBackbone(random_backbone("test_resnet"), torch.float32)
+
+
+@pytest.mark.parametrize("name", ["test_vit", "vit_tiny_patch16_224"])
+def test_the_faster_vit_gives_timms_own_features(random_backbone, name):
+    spec = random_backbone(name)
+    fast, plain = TokenBackbone(spec, torch.bfloat16), Backbone(spec, torch.bfloat16)
+    for block in plain.model.blocks:
+        block.attn.fused_attn = False
+    pixels = torch.randn(1, 3, 96, 160, generator=torch.Generator().manual_seed(0)).bfloat16()
+    assert (fast(pixels).float() - plain(pixels).float()).abs().mean() < 0.01
