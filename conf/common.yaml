@@ -9,6 +9,8 @@ export: []  # any of coco, yolo, voc, csv and drawn, each into export/<name>
 
 # The run writes its own config and log, once it knows that it replaces nothing.
 hydra:
+  help:
+    footer: Every key is explained in docs/config.md. --hydra-help lists Hydra's own options.
   output_subdir: null
   run:
     dir: .

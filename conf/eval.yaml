@@ -12,3 +12,10 @@ results: null  # a COCO file: complete, or a plain list of detections
 match: names  # names: by name, synonym and cluster. best: by AP on the true boxes of `select_on`
 select_on: trainval
 synonyms: null  # a YAML file of further lines like `dog: [pooch]`
+
+hydra:
+  help:
+    header: |
+      Score a run, or anyone's detections, against true boxes.
+
+        wsl-eval run=runs/mine data=voc data.path=VOC2007 data.split=test out=runs/mine/test

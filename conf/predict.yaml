@@ -7,3 +7,10 @@ defaults:
 run: null  # a run's folder
 threshold: 0.5  # the lowest score to keep
 export: [drawn]
+
+hydra:
+  help:
+    header: |
+      Find a run's classes in new photos.
+
+        wsl-predict run=runs/mine data=folder data.path=photos out=found

@@ -79,10 +79,10 @@ def noise_image(tmp_path):
     return make
 
 
-@pytest.fixture
-def video_file(tmp_path):
-    def make(name, video, rate=15, stamps=None, rotation=0):
-        with av.open(str(tmp_path / name), "w") as container:
+@pytest.fixture(scope="session")
+def write_video():
+    def write(file, video, rate=15, stamps=None, rotation=0):
+        with av.open(str(file), "w") as container:
             size = {"width": video.shape[2], "height": video.shape[1], "bit_rate": 2_000_000}
             stream = container.add_stream("mpeg4", rate, **size)
             if rotation:
@@ -92,6 +92,11 @@ def video_file(tmp_path):
                 frame.pts, frame.time_base = stamp, Fraction(1, rate)
                 container.mux(stream.encode(frame))
             container.mux(stream.encode())
-        return tmp_path / name
+        return file
 
-    return make
+    return write
+
+
+@pytest.fixture
+def video_file(tmp_path, write_video):
+    return lambda name, *others, **options: write_video(tmp_path / name, *others, **options)

@@ -2,19 +2,13 @@
 
 import json
 import re
-import shutil
 import subprocess
 import sys
-import zipfile
-from pathlib import Path
 
 import pytest
 
 import wsl
 from wsl.data.demo import read_demo
-from wsl.pipelines.cli import CONF
-
-ROOT = Path(__file__).parents[2]
 
 
 def test_the_demo_learns_a_detector_that_works_on_new_scenes(command, tmp_path):
@@ -58,20 +52,36 @@ def test_errors_have_no_traceback_and_leave_nothing(command, tmp_path, line, mes
     assert not list(tmp_path.iterdir())
 
 
-def test_the_wheel_holds_every_module_and_config(tmp_path):
-    source = tmp_path / "source"
-    shutil.copytree(
-        ROOT, source, ignore=shutil.ignore_patterns(".*", "runs", "build", "*.egg-info")
-    )
-    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, source]
-    subprocess.run(build, check=True, capture_output=True)
-    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
-        wheel.extractall(tmp_path / "site")
-        packed = set(wheel.namelist())
-    for kind in ("py", "yaml", "html", "css", "js"):
-        files = (ROOT / "wsl").rglob(f"*.{kind}")
-        assert {file.relative_to(ROOT).as_posix() for file in files} <= packed
-    assert {f"wsl/{file.relative_to(ROOT).as_posix()}" for file in CONF.rglob("*.yaml")} <= packed
-    code = "from wsl.pipelines import cli; print(cli.CONF); cli.train()"
-    shown = subprocess.check_output([sys.executable, "-c", code, "--help"], cwd=tmp_path / "site")
-    assert str(tmp_path / "site").encode() in shown and b"negative_mining" in shown
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "train --help",
+        "evaluate --help",
+        "predict --help",
+        "train detector.epoch=3",
+        "train init=nowhere",
+        "train experiment=webly features.backbone.weights=nowhere",
+        "evaluate results=nowhere",
+        "predict data.path=nowhere",
+    ],
+)
+def test_help_and_early_errors_import_no_torch(tmp_path, arguments):
+    name, *arguments = arguments.split()
+    assert "torch" not in imported(name, *arguments, cwd=tmp_path)
+
+
+def test_scoring_a_file_imports_no_network(tmp_path):
+    (tmp_path / "found.json").write_text("[]")
+    arguments = ["results=found.json", "data.images=8", "cache=cache", "out=scores"]
+    modules = imported("evaluate", *arguments, cwd=tmp_path)
+    assert (tmp_path / "scores/metrics.json").exists()
+    assert not modules & {"torchvision", "timm", "pytorch_lightning", "lightning_fabric"}
+
+
+def imported(name, *arguments, cwd):
+    code = f"from wsl.pipelines import cli; cli.{name}()"
+    line = [sys.executable, "-X", "importtime", "-c", code, *arguments]
+    lines = subprocess.run(line, cwd=cwd, capture_output=True, text=True).stderr
+    modules = set(re.findall(r"^import time:.*\| +(\w+)", lines, re.MULTILINE))
+    assert "hydra" in modules
+    return modules

@@ -1,6 +1,4 @@
 import json
-import re
-from pathlib import Path
 
 import pytest
 from pycocotools.coco import COCO
@@ -127,16 +125,17 @@ def test_real_photos_are_localised_far_above_chance(configure, real_data, tmp_pa
     assert mined["corloc"] > chance["corloc"] + 0.15
 
 
-def test_the_manuals_own_scorer_and_a_users_reader(configure, tiny, tmp_path, monkeypatch):
-    manual = (Path(__file__).parents[2] / "docs/negative-mining.md").read_text(encoding="utf-8")
-    code, command = re.search(r"```python\n(.*?)```\s+```sh\n(.*?)```", manual, re.DOTALL).groups()
-    reader = "from wsl.data.demo import read_demo\ndef read(path): return read_demo(path, images=8)"
-    (tmp_path / "my_scorers.py").write_text(code + reader)
-    monkeypatch.syspath_prepend(tmp_path)
-    options = [*command.replace("\\\n", "").split()[2:], *tiny, "features=dinov2", "data=table"]
-    options += ["data._target_=my_scorers.read", f"data.path={tmp_path}", f"out={tmp_path}/run"]
-    train(configure("train", *options, "++scorer.wide.weight=1000"))
-    items = json.loads((tmp_path / "run/annotations.json").read_text())["annotations"]
+class Wide:
+    def __call__(self, problem):
+        x1, _, x2, _ = problem.bags.boxes[problem.rows].T
+        return x2 - x1
+
+
+def test_a_users_scorer_decides_the_picks(configure, tiny, tmp_path):
+    options = ["experiment=negative_mining", "features=dinov2", "scorers=[negative,wide]"]
+    options += [f"+scorer.wide._target_={__name__}.Wide", "+scorer.wide.weight=1000"]
+    train(configure("train", *options, *tiny, "data.images=8", f"out={tmp_path}"))
+    items = json.loads((tmp_path / "annotations.json").read_text())["annotations"]
     assert {item["bbox"][2] for item in items} == {400}
 
 

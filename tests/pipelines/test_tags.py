@@ -50,6 +50,16 @@ def test_a_run_boxes_every_tag_and_keeps_its_logs(finished, tmp_path):
     assert list((out / "logs/round2/version_0").glob("events.out.tfevents.*"))
 
 
+def test_a_rerun_detects_nothing_again_unless_the_detector_changed(
+    fit, finished, tmp_path, monkeypatch
+):
+    seen, forward = [], Detector.forward
+    monkeypatch.setattr(Detector, "forward", lambda *both: seen.append(both) or forward(*both))
+    assert fit(tmp_path / "same") == finished[1] and not seen
+    assert fit(tmp_path / "other", "detector.learning_rate=0.0123") != finished[1]
+    assert len(seen) == 2 * 12
+
+
 @pytest.mark.parametrize("stop_at", [2, 7, 13])
 def test_an_interrupted_run_resumes_to_the_same_result(
     fit, finished, tmp_path, monkeypatch, stop_at

@@ -30,7 +30,7 @@ class Corrections:
                 f"{file} has boxes of {', '.join(unknown)}, which are not among "
                 f"the classes: {', '.join(collection.classes[:100])}. Rename them, or add the tags."
             )
-        extent = torch.stack([photo.extent for photo in collection.photos])[boxes.image]
+        extent = collection.extents()[boxes.image]
         box = torch.minimum(boxes.box.clamp(min=0), extent)
         if (empty := (box[:, 2:] <= box[:, :2]).any(dim=1)).any():
             name = collection.photos[boxes.image[empty][0]].name

@@ -1,4 +1,4 @@
-"""The built-in data set: drawn landscapes with balloons, houses and trees, and their true boxes."""
+"""The built-in data set: drawn landscapes with balloons, houses and trees, captioned and boxed."""
 
 import io
 import random
@@ -24,11 +24,17 @@ def read_demo(folder: str | Path, split: str = "train", images: int = 60) -> Lis
         entry = Entry(f"{split}_{number:04d}.jpg", Path())
         content = io.BytesIO()
         _scene(chance, number, entry).save(content, "JPEG", quality=92)
+        entry.captions = [_caption([name for name, _, _ in entry.objects])]
         entry.path = Path(folder).expanduser() / entry.name
         if not entry.path.exists() or entry.path.read_bytes() != content.getvalue():
             write_whole(entry.path, content.getvalue())
         entries.append(entry)
     return Listing(f"demo ({split})", entries, boxed=True)
+
+
+def _caption(names: list[str]) -> str:
+    things = [f"two {name}s" if names.count(name) > 1 else f"a {name}" for name in sorted({*names})]
+    return f"A landscape with {' and '.join(things)}." if things else "An empty landscape."
 
 
 def _scene(chance: random.Random, number: int, entry: Entry) -> Image.Image:

@@ -8,12 +8,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import requests
-
 from wsl.core.errors import WslError, check_range
+from wsl.core.extras import extra
 from wsl.core.files import fingerprint, write_whole
 from wsl.core.progress import progress
 from wsl.data.source import Entry, Listing
+
+with extra("openverse", "concepts.examples=openverse"):
+    import requests
 
 log = logging.getLogger(__name__)
 

@@ -1,12 +1,14 @@
 """The evidence behind each pick: its heat map, and its nearest negative."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
 from wsl.core.collection import ABSENT, Collection
+from wsl.core.compute import across_cores
 from wsl.core.evidence import Evidence
 from wsl.data.store import Store
 from wsl.mining.examples import Example
@@ -21,43 +23,48 @@ EXPLAINED = 48  # picks of a class, the least certain; each costs a pass over al
 
 def explain_tokens(examples: Sequence[Example], tokens: Store, collection: Collection) -> Evidence:
     """The nearest negative is that of the hottest token in the best box, among a sample."""
-    evidence, queries = Evidence(), []
-    images = range(0, len(examples), 1 + len(examples) // NEGATIVE_PHOTOS)
-    bank, owners, places = [], [], []
-    generator = torch.Generator().manual_seed(0)
+    evidence = Evidence()
     for image, example in enumerate(examples):
-        grid = tokens.read(example.digest, "tokens")["tokens"]
-        height, width, _ = grid.shape
-        if image in images:
-            cells = torch.randperm(height * width, generator=generator)[
-                : NEGATIVE_TOKENS // len(images)
-            ]
-            bank.append(grid.flatten(0, 1)[cells])
-            owners += [image] * len(cells)
-            places.append(
-                torch.stack([(cells % width + 0.5) / width, (cells // width + 0.5) / height], 1)
-            )
-        inside = box_masks(example.found.box, height, width)
-        labels = example.found.label.tolist()
-        for label, heat in zip(example.tags.tolist(), example.heat, strict=True):
-            evidence.heat[image, label] = heat
-            cell = (heat.flatten() * inside[labels.index(label)]).argmax()
-            queries.append(grid.flatten(0, 1)[cell].clone())
-    negatives, centres = normalize(torch.cat(bank).float(), dim=1), torch.cat(places)
-    windows = torch.cat([centres - WINDOW, centres + WINDOW], dim=1).clamp(0, 1)
-    picks, stacked, owner = (
-        torch.tensor(list(evidence.heat)),
-        torch.stack(queries),
-        torch.tensor(owners),
-    )
+        evidence.heat.update(
+            zip(((image, k) for k in example.tags.tolist()), example.heat, strict=True)
+        )
+    with across_cores() as each:
+        queries = torch.cat(list(each(partial(_hottest, tokens), examples)))
+    picks = torch.tensor(list(evidence.heat))
+    negatives, owner, windows = _sample_tokens(tokens, collection.digests())
     for label in range(len(collection.classes)):
         allowed = (collection.labels[owner, label] == ABSENT).nonzero()[:, 0]
         against = negatives[allowed].T
         for part in (picks[:, 1] == label).nonzero()[:, 0].split(512) if len(allowed) else ():
-            best = allowed[(stacked[part].float() @ against).argmax(dim=1)]
-            for image, row in zip(picks[part, 0].tolist(), best.tolist(), strict=True):
-                evidence.nearest[image, label] = (owners[row], windows[row].tolist())
+            best = allowed[(queries[part].float() @ against).argmax(dim=1)]
+            columns = (picks[part, 0], owner[best], windows[best])
+            for image, other, window in zip(*(c.tolist() for c in columns), strict=True):
+                evidence.nearest[image, label] = (other, window)
     return evidence
+
+
+def _hottest(tokens: Store, example: Example) -> Tensor:
+    """For each tag, the hottest token in its best box."""
+    grid, labels = tokens.read(example.digest, "tokens")["tokens"], example.found.label.tolist()
+    best = example.found.box[[labels.index(tag) for tag in example.tags.tolist()]]
+    cells = (example.heat.flatten(1) * box_masks(best, *grid.shape[:2])).argmax(dim=1)
+    return grid.flatten(0, 1)[cells]
+
+
+def _sample_tokens(tokens: Store, digests: list[str]) -> tuple[Tensor, Tensor, Tensor]:
+    """Some tokens at unit length, with each one's photo and the window around it."""
+    images = range(0, len(digests), 1 + len(digests) // NEGATIVE_PHOTOS)
+    generator, parts = torch.Generator().manual_seed(0), []
+    for image in images:
+        grid = tokens.read(digests[image], "tokens")["tokens"]
+        height, width, _ = grid.shape
+        cells = torch.randperm(height * width, generator=generator)
+        cells = cells[: NEGATIVE_TOKENS // len(images)]
+        centres = torch.stack([(cells % width + 0.5) / width, (cells // width + 0.5) / height], 1)
+        parts.append((grid.flatten(0, 1)[cells], torch.full_like(cells, image), centres))
+    features, owner, centres = (torch.cat(column) for column in zip(*parts, strict=True))
+    windows = torch.cat([centres - WINDOW, centres + WINDOW], dim=1).clamp(0, 1)
+    return normalize(features.float(), dim=1), owner, windows
 
 
 def explain_regions(

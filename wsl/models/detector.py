@@ -37,13 +37,8 @@ class Detector(LightningModule):
         seed: int,
     ) -> None:
         super().__init__()
-        self.head, self.tail, self.precision, self.rate, self.seed = (
-            head,
-            tail,
-            precision,
-            rate,
-            seed,
-        )
+        self.head, self.tail = head, tail
+        self.precision, self.rate, self.seed = precision, rate, seed
 
     def forward(self, example: Example) -> Found:
         """The boxes of an example's tags."""

@@ -24,7 +24,6 @@ from wsl.core.compute import across_cores
 from wsl.core.errors import WslError, check_choice, check_range
 from wsl.core.progress import progress
 from wsl.data.folder import read_folder
-from wsl.data.openverse import Openverse
 from wsl.data.source import assemble, existing, listed
 from wsl.pipelines.run import Run
 from wsl.pipelines.stages import Extraction
@@ -46,6 +45,10 @@ class Concepts:
         check_range("concepts.least_ap", self.settings["least_ap"], 0, 1, whole=False)
         if self.settings["examples"] == "folder":
             existing(self.settings["folder"], "a folder for each concept", True, "concepts.folder")
+        if self.settings["examples"] == "openverse":
+            from wsl.data.openverse import Openverse  # needs an extra
+
+            self.web = Openverse(run.cache / "openverse", **self.settings["openverse"])
         least = self.settings["least_photos"]
         least = least_photos(len(collection.photos)) if least is None else least
         check_range("concepts.least_photos", least, 1, 10**9)
@@ -109,7 +112,7 @@ class Concepts:
                     collection, labels=collection.labels.masked_fill(doubted, UNKNOWN)
                 )
         if least and self.settings["examples"] != "corpus":
-            examples = self._examples(extraction)
+            examples = self._examples()
             elsewhere = Extraction(self.run, examples.photos, extraction.backbone)
             ap_of = dict(zip(examples.classes, self._sight(examples, elsewhere)[0], strict=True))
             aps = np.array([ap_of.get(name, np.nan) for name in collection.classes])
@@ -156,12 +159,11 @@ class Concepts:
             record = extraction.summary("sight", collection, [store.key, seed], compute)
         return record["ap"].double().numpy(), record["alike"]
 
-    def _examples(self, extraction: Extraction) -> Collection:
+    def _examples(self) -> Collection:
         if self.settings["examples"] == "folder":
             return assemble(read_folder(self.settings["folder"])).collection
         with self.run.stage("openverse"), ranks.first_rank_first():
-            web = Openverse(extraction.cache / "openverse", **self.settings["openverse"])
-            return assemble(web.examples(self.collection.classes)).collection
+            return assemble(self.web.examples(self.collection.classes)).collection
 
 
 def write_clusters(run: Run, clusters: list[list[str]]) -> None:

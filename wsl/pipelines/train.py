@@ -77,12 +77,10 @@ def _score(run: Run, found: Detections, experiment: Experiment, source: Source) 
     if experiment.collection.counts is not None:
         synonyms = Synonyms(run.config["synonyms"])
         found, source = as_named(found, experiment.collection, source, synonyms)
-    curves, proposals = (
-        record_scores(run, found, source),
-        experiment.extraction.stores.get("proposals"),
-    )
+    curves = record_scores(run, found, source)
+    proposals = experiment.extraction.stores.get("proposals")
     if curves and proposals and source.truth is not None:
-        photos = source.collection.photos
-        boxes = [proposals.read(p.digest, "boxes")["boxes"] * p.extent for p in photos]
+        shares = proposals.read_many(source.collection.digests(), "boxes")
+        boxes = list(map(torch.mul, shares, source.collection.extents()))
         run.metrics["proposal_recall"] = proposal_recall(boxes, source.truth)
     return curves

@@ -11,7 +11,7 @@ from scipy.io.matlab import MatReadError
 
 from wsl.core.collection import Photo
 from wsl.core.errors import WslError, check_choice
-from wsl.core.files import digest, fingerprint
+from wsl.core.files import fingerprint, tensor_digest
 from wsl.core.progress import progress
 from wsl.data.proposal_files import FOR_A_DATA_SET, FOR_EACH_IMAGE, Scored
 from wsl.data.source import existing
@@ -44,7 +44,7 @@ class ImportedProposals(Proposer):
 
     def settings(self) -> dict[str, Any]:
         content = {
-            key: [digest(values.numpy().tobytes()) for values in record.values()]
+            key: [tensor_digest(values) for values in record.values()]
             for key, record in self.records.items()
         }
         return super().settings() | {"content": fingerprint(content)}
