@@ -13,9 +13,10 @@ from omegaconf import DictConfig
 from wsl.pipelines.cli import CONF
 
 
-def config(command: str, out: Path, data: str | Path, *overrides: str) -> DictConfig:
+def config(command: str, out: Path, data: str | Path | None, *overrides: str) -> DictConfig:
+    path = [] if data is None else [f"data.path='{data}'"]
     with initialize_config_dir(str(CONF), version_base="1.3"):
-        return compose(command, [*overrides, f"data.path='{data}'", f"out='{out}'"])
+        return compose(command, [*overrides, *path, f"out='{out}'"])
 
 
 def timed(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
