@@ -24,6 +24,7 @@ from wsl.regions.merge_tree import ward_tree
 from wsl.regions.pooling import box_means
 from wsl.regions.proposals import SegmentProposals, SelectiveSearch
 from wsl.regions.sift import dense_sift
+from wsl.regions.softmax import softmax_
 from wsl.regions.words import BagOfWords
 
 BOXES = torch.tensor([[0, 0, 1, 1], [0, 0, 0.5, 1], [0.5, 0, 1, 1]])
@@ -158,3 +159,14 @@ def test_the_faster_vit_gives_timms_own_features(random_backbone, name):
         block.attn.fused_attn = False
     pixels = torch.randn(1, 3, 96, 160, generator=torch.Generator().manual_seed(0)).bfloat16()
     assert (fast(pixels).float() - plain(pixels).float()).abs().mean() < 0.01
+
+
+@pytest.mark.parametrize("columns", [1, 7, 773])
+@pytest.mark.parametrize(("spread", "offset"), [(1, 0), (30, 0), (3, -500), (1e30, 0), (0, 0)])
+def test_the_softmax_kernel_is_within_one_step_of_torchs(columns, spread, offset):
+    scores = torch.randn(50, columns, generator=torch.Generator().manual_seed(0))
+    scores = (scores * spread + offset).bfloat16()
+    expected = scores.softmax(dim=1)
+    torch.testing.assert_close(softmax_(scores.clone()), expected, rtol=2**-7, atol=1e-29)
+    scores[0, 0] = torch.nan
+    assert softmax_(scores)[0].isnan().all()

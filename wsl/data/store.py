@@ -23,7 +23,7 @@ class Store:
 
     The folder is named by the settings, so a changed setting opens another store. Each shard is a
     safetensors file with the keys `<digest>/<name>`. It appears whole, under a name of its own, so
-    that a killed run loses one shard at most and several runs can write at once.
+    that a killed run loses only the shards in hand, and several runs can write at once.
     """
 
     def __init__(self, cache: Path, kind: str, settings: Mapping[str, Any]) -> None:

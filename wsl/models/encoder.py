@@ -1,6 +1,7 @@
 """The region encoder: runs any extractor over photos, into the feature store."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -20,11 +21,14 @@ SHARD_PHOTOS = 64
 
 
 class RegionEncoder(LightningModule):
-    """Each batch of photos becomes one shard of `store`."""
+    """Each batch of photos becomes one shard of `store`, which `writer` writes during the next."""
 
-    def __init__(self, extractor: Extractor, earlier: Mapping[str, Store], store: Store) -> None:
+    def __init__(
+        self, extractor: Extractor, earlier: Mapping[str, Store], store: Store, writer: Executor
+    ) -> None:
         super().__init__()
-        self.extractor, self.earlier, self.store = extractor, earlier, store
+        self.extractor, self.earlier, self.store, self.writer = extractor, earlier, store, writer
+        self.written = writer.submit(lambda: None)
 
     def forward(self, photo: Photo) -> Record:
         record = self.extractor(Sample(photo, self.earlier, self.device))
@@ -40,8 +44,12 @@ class RegionEncoder(LightningModule):
 
     def predict_step(self, batch: list[Photo]) -> None:
         with across_cores() as each:
-            digests = [photo.digest for photo in batch]
-            self.store.write(dict(zip(digests, each(self, batch), strict=True)))
+            records = dict(zip((photo.digest for photo in batch), each(self, batch), strict=True))
+        self.written.result()
+        self.written = self.writer.submit(self.store.write, records)
+
+    def on_predict_end(self) -> None:
+        self.written.result()
 
 
 def encode(
@@ -64,11 +72,12 @@ def encode(
         if share := ranks.own(ranks.from_first(missing)):
             extractor.prepare()
             title = f"Extracting {extractor.kind}"
-            make_trainer(device, title, len(share), inference_mode=False).predict(
-                RegionEncoder(extractor, earlier, store),
-                datamodule=Batches(share, SHARD_PHOTOS),
-                return_predictions=False,
-            )
+            with ThreadPoolExecutor(1) as writer:
+                make_trainer(device, title, len(share), inference_mode=False).predict(
+                    RegionEncoder(extractor, earlier, store, writer),
+                    datamodule=Batches(share, SHARD_PHOTOS),
+                    return_predictions=False,
+                )
         ranks.gather(None)
     store.refresh()
     if missing():

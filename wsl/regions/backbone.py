@@ -13,7 +13,6 @@ from torch import Tensor, nn
 from wsl.core.errors import WslError, check_range
 from wsl.core.files import digest
 from wsl.data.store import Record
-from wsl.regions.cpu_vit import accelerate
 from wsl.regions.extractor import Extractor, Sample
 
 _captured = threading.local()
@@ -114,7 +113,9 @@ class TokenBackbone(Backbone):
             )
         blocks = self.model.blocks
         if dtype == torch.bfloat16 and not torch.cuda.is_available():
-            accelerate(blocks, (spec.size // self.stride) ** 2)
+            from wsl.regions.cpu_vit import accelerate  # loads Numba
+
+            accelerate(self.model, (spec.size // self.stride) ** 2)
         blocks[-1].attn.fused_attn = False
         blocks[-1].attn.attn_drop.register_forward_hook(_capture("attention"))
         blocks[max(0, len(blocks) * 3 // 4 - 1)].register_forward_hook(_capture("early"))
