@@ -5,6 +5,7 @@ As a script, each is a process of its own, to set beside a command.
 
 import contextlib
 import io
+import shutil
 import sys
 import time
 from collections.abc import Sequence
@@ -105,13 +106,18 @@ def thumbnails(files: Sequence[Path], folder: Path, threads: int) -> None:
         list(pool.map(save, files))
 
 
+def copies(files: Sequence[Path], folder: Path) -> None:
+    for file in files:
+        shutil.copy(file, folder)
+
+
 def main(name: str, *arguments: str) -> None:
     if name == "pycocotools":
         pycocotools_ap(*arguments)
     elif name == "backbone":
         import torch
 
-        shapes = [shape(file) for file in Path(arguments[0]).iterdir()]
+        shapes = [shape(file) for file in Path(arguments[0]).rglob("*.jpg")]
         bare_backbone(backbone(getattr(torch, arguments[1])), shapes)
     else:  # the first search of a process that has its arrays already, with FAISS's import
         import numpy as np

@@ -13,7 +13,7 @@ from wsl.data.video import read_video
 from wsl.outputs.tables import csv_text
 
 # Bags, regions in each, negatives, dimensions.
-SEARCHES = ((4, 10, 200, 32), (8, 50, 2000, 256), (50, 100, 30_000, 1000))
+SEARCHES = {"tiny": (4, 10, 200, 32), "small": (8, 50, 2000, 256), "large": (50, 100, 30_000, 1000)}
 
 
 def voc_files(voc: Path, split: str) -> list[Path]:
@@ -23,9 +23,10 @@ def voc_files(voc: Path, split: str) -> list[Path]:
 
 def voc_subset(voc: Path, folder: Path, split: str, count: int) -> Path:
     stems = [file.stem for file in voc_files(voc, split)[-count:]]
-    (folder / "ImageSets/Main").mkdir(parents=True)
+    (folder / "ImageSets/Main").mkdir(parents=True, exist_ok=True)
     (folder / "ImageSets/Main" / f"{split}.txt").write_text("\n".join(stems))
     for name in ("JPEGImages", "Annotations"):
+        (folder / name).unlink(missing_ok=True)
         (folder / name).symlink_to(voc / name)
     return folder
 
