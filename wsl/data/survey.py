@@ -41,7 +41,7 @@ class Survey:
     def describe(self, name: str, path: Path) -> Photo:
         stamp, started = _stamp(path), time.time_ns()
         photo = describe_image(name, path)
-        if stamp[-1] < started - SETTLED_NS:
+        if max(stamp[-2:]) < started - SETTLED_NS:
             facts = [stamp, photo.width, photo.height, photo.digest, photo.sketch.hex()]
             self.now[str(photo.path)] = facts
         return photo

@@ -50,11 +50,8 @@ def _check_paths(cfg: DictConfig) -> None:
         section, _, name = key.rpartition(".")
         part = OmegaConf.select(cfg, section) or {}
         ours = str(part.get("_target_", "wsl.")).startswith("wsl.") and not part.get("download")
-        if (
-            ours
-            and (path := part.get(name)) is not None
-            and not Path(str(path)).expanduser().exists()
-        ):
+        path = part.get(name) if ours else None
+        if path is not None and not Path(str(path)).expanduser().exists():
             raise WslError(f"{path}: no such path. Check {key}.")
 
 
@@ -94,8 +91,8 @@ def _launch(config: str, job: str) -> None:
         finally:
             gc.collect()  # Lightning's cycles would keep a job's features through the next one
 
-    with _without_traceback():
-        _check_plugins(sys.argv[1:])
     # Hydra finds a config folder from the task's file, unless that is a script.
     task.__module__ = "__main__"
-    hydra.main(str(CONF), config, version_base="1.3")(task)()
+    with _without_traceback():
+        _check_plugins(sys.argv[1:])
+        hydra.main(str(CONF), config, version_base="1.3")(task)()
