@@ -15,6 +15,9 @@ from safetensors.torch import save_file
 from wsl.pipelines.cli import CONF
 from wsl.regions.backbone import BackboneSpec
 
+# Two workers share the cores, so their idle threads must sleep. They inherit this.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
