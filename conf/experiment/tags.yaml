@@ -7,6 +7,7 @@ corrected: null  # a COCO file of boxes that replace the mined ones in their ima
 heat:
   cues: [negative, saliency]  # what weighs the tokens in the first guess
   rounds: 6  # of the linear probe
+  peaks: true  # then learn from the best tokens of each photo, where that cuts false alarms
 
 collages:  # new ones in each round of the detector
   share: 0.12  # of the number of photos, within these limits
@@ -20,4 +21,5 @@ detector:
   least_steps: 150  # in each round; a small data set is repeated to reach it
   batch_size: 16
   learning_rate: 0.002
+  zoom: true  # relabelling looks again at small boxes, in enlarged crops
   unfreeze: 0  # how many of the backbone's last blocks are trained too

@@ -28,8 +28,8 @@ def test_heat_finds_planted_objects_and_not_what_is_common(tmp_path, cues, round
         store.write({str(i): {"tokens": tokens.half(), "attention": torch.ones(10, 12)}})
     photos = [Photo(i, "", Path(), 12, 10, str(i)) for i in range(30)]
     collection = Collection("planted", photos, ["a", "b"], [1, 2], labels)
-    maps = HeatMapper(collection, store, torch.device("cpu"), torch.float32, 0).maps(cues, rounds)
-    for i, heat in enumerate(maps):
+    mapper = HeatMapper(collection, store, torch.device("cpu"), torch.float32, 0)
+    for i, heat in enumerate(mapper.maps(cues, rounds, peaks=bool(rounds))):
         found = blobs(heat, collection.tags(i))
         assert len(found.box) == (i % 3 < 2)
         assert (box_iou(found.box, torch.tensor(places[i : i + 1])) > 0.65).all()

@@ -1,7 +1,7 @@
 """Heat maps: how strongly each token of a tagged photo belongs to the tag.
 
 Negative mining gives each class a first direction in feature space. Rounds of a linear probe,
-trained on its own maps, then improve it.
+trained on its own maps, then improve it, and learning from peaks frees it from its context.
 """
 
 from collections.abc import Sequence
@@ -16,6 +16,7 @@ from wsl.core.compute import across_cores
 from wsl.core.progress import progress
 from wsl.core.ranks import spread
 from wsl.data.store import Store
+from wsl.mining.peaks import sharpen
 from wsl.regions.proposals import token_saliency, unit_range
 from wsl.search.blocks import TorchBlock
 from wsl.search.rows import Rows
@@ -54,13 +55,15 @@ class HeatMapper:
         self.collection, self.store, self.device, self.dtype = collection, tokens, device, dtype
         self.generator = torch.Generator().manual_seed(seed)
 
-    def maps(self, cues: Sequence[str], rounds: int) -> list[Tensor]:
+    def maps(self, cues: Sequence[str], rounds: int, peaks: bool) -> list[Tensor]:
         """For each photo, (tags, height, width) in [0, 1]."""
         with progress("Probe rounds", total=rounds + 1) as bar:
             directions = self._first_directions(cues)
             for _ in range(rounds):
                 bar.update()
                 directions = self._refit(directions)
+            if peaks:
+                directions = self._sharpen(directions)
             bar.update()
         images = range(len(self.collection.photos))
         return spread(
@@ -136,14 +139,21 @@ class HeatMapper:
             fitted.append(_probe(*scaled))
         return torch.stack(fitted)
 
+    def _sharpen(self, directions: Tensor) -> Tensor:
+        images, _ = self._sample_photos()
+
+        def read(row: int) -> Tensor:
+            return normalize(_centred(self._read(images[row])), dim=1).to(self.dtype)
+
+        return sharpen(directions, read, self.collection.labels[images], self.generator)
+
     def _heat(self, image: int, grid: Tensor, directions: Tensor) -> Tensor:
         """Scores are shared among tokens that are alike, which keeps a map from shrinking to the
         most telling part, such as a cat's face."""
         tags = self.collection.tags(image)
         if not len(tags):
             return torch.zeros(0, *grid.shape[:2])
-        tokens = grid.flatten(0, 1).float()
-        tokens -= tokens.mean(dim=0)
+        tokens = _centred(grid)
         unit = normalize(tokens, dim=1).to(self.dtype)
         smoothed = (unit / 0.15 @ unit.T).softmax(dim=1) @ (tokens @ directions[tags].T).to(
             self.dtype
@@ -177,6 +187,12 @@ class HeatMapper:
 
     def _some(self, values: Tensor, count: int) -> Tensor:
         return values[torch.randperm(len(values), generator=self.generator)[:count]]
+
+
+def _centred(grid: Tensor) -> Tensor:
+    """A photo's tokens less their mean, which holds what they all know of the scene."""
+    tokens = grid.flatten(0, 1).float()
+    return tokens.sub_(tokens.mean(dim=0))
 
 
 def _probe(hot: Tensor, cold: Tensor, untagged: Tensor) -> Tensor:
