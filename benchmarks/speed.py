@@ -32,7 +32,7 @@ from wsl.pipelines.sources import read_source
 from wsl.pipelines.train import train
 from wsl.text.tagger import make_tagger, words
 
-FIRST_GUESS = "detector.rounds=0 heat.rounds=0 report=false"
+FIRST_GUESS = "detector.rounds=0 heat.rounds=0 heat.peaks=false report=false"
 FIRST_MINE = """
 import sys, time, numpy, torch, wsl
 bags, negatives = numpy.load(sys.argv[1]).values()

@@ -12,6 +12,7 @@ from PIL import Image
 import wsl
 from wsl.data.demo import read_demo
 from wsl.models.detector import Detector
+from wsl.models.relabel import Relabeller
 from wsl.pipelines import train as train_module
 from wsl.pipelines.train import train
 
@@ -53,11 +54,12 @@ def test_a_run_boxes_every_tag_and_keeps_its_logs(finished, tmp_path):
 def test_a_rerun_detects_nothing_again_unless_the_detector_changed(
     fit, finished, tmp_path, monkeypatch
 ):
-    seen, forward = [], Detector.forward
-    monkeypatch.setattr(Detector, "forward", lambda *both: seen.append(both) or forward(*both))
+    seen, relabel = [], Relabeller.__call__
+    monkeypatch.setattr(Relabeller, "__call__", lambda *given: seen.append(1) or relabel(*given))
     assert fit(tmp_path / "same") == finished[1] and not seen
     assert fit(tmp_path / "other", "detector.learning_rate=0.0123") != finished[1]
     assert len(seen) == 2 * 12
+    assert fit(tmp_path / "plain", "detector.zoom=false") != finished[1]
 
 
 @pytest.mark.parametrize("stop_at", [2, 7, 13])

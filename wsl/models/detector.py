@@ -14,6 +14,7 @@ from wsl.core.boxes import paired_iou
 from wsl.core.collection import ABSENT
 from wsl.core.compute import autocast
 from wsl.core.errors import WslError
+from wsl.data.store import Record
 from wsl.mining.examples import Example, Found
 from wsl.mining.heat import COLD, HOT
 from wsl.models.head import Scene, VotingHead
@@ -40,17 +41,21 @@ class Detector(LightningModule):
         self.head, self.tail = head, tail
         self.precision, self.rate, self.seed = precision, rate, seed
 
-    def forward(self, example: Example) -> Found:
-        """The boxes of an example's tags."""
+    def forward(self, record: Record, tags: Tensor) -> Found:
+        """The boxes of some tags, in what the backbone's frozen part made of an image."""
         with autocast(self.device, self.precision):
-            return detect(self.head, self._grid(example), example.tags)
+            return detect(self.head, self._grid(record), tags)
+
+    def stored(self, example: Example) -> Record:
+        names = ("tokens",) if self.tail is None else ("tokens", "prefix")
+        return example.store.read(example.digest, *names)
 
     def training_step(self, batch: list[Example]) -> Tensor:
         # A step's chance events follow from its number, so a resumed run repeats them.
         torch.manual_seed(self.seed * 1_000_003 + self.global_step + (ranks.rank() << 52))
         batch, weight = ranks.own_batch(batch)
         with autocast(self.device, self.precision):
-            scene = self.head([self._grid(example) for example in batch])
+            scene = self.head([self._grid(self.stored(example)) for example in batch])
             terms = {"class": self._class_loss(scene, batch), **self._box_losses(scene, batch)}
         total = torch.stack(list(terms.values())).sum()
         if not total.isfinite():
@@ -73,11 +78,11 @@ class Detector(LightningModule):
         )
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
-    def _grid(self, example: Example) -> Tensor:
-        grid = example.store.read(example.digest, "tokens")["tokens"].to(self.device)
+    def _grid(self, record: Record) -> Tensor:
+        grid = record["tokens"].to(self.device)
         if self.tail is None:
             return grid
-        prefix = example.store.read(example.digest, "prefix")["prefix"].to(self.device)
+        prefix = record["prefix"].to(self.device)
         tokens = self.tail(torch.cat([prefix.float(), grid.flatten(0, 1).float()])[None])
         return tokens[0, len(prefix) :].view_as(grid)
 

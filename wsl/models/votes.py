@@ -69,4 +69,9 @@ def _tally(label: Tensor, box: Tensor, quality: Tensor, chance: Tensor, present:
     share = support / (rivals * support).amax(dim=1)
     score = (agreeing @ confidence) * (share**0.5 * present).sqrt() * support / (support + 1)
     box = (agreeing @ box).clamp(0, 1)
-    return Found(label, box, score)[batched_nms(box, score, label, 0.4)]
+    return distinct(Found(label, box, score))
+
+
+def distinct(found: Found) -> Found:
+    """Best first, without the boxes that overlap a better one of their class."""
+    return found[batched_nms(found.box, found.score, found.label, 0.4)]

@@ -25,6 +25,7 @@ from wsl.mining.heat import CUES, HeatMapper
 from wsl.models.detector import Detector
 from wsl.models.encoder import encode
 from wsl.models.loading import load
+from wsl.models.relabel import FURTHER_INSTANCE, Relabeller
 from wsl.models.saved import FILE, model_file
 from wsl.models.start import TunableBackbone, fresh_head, inherited_head
 from wsl.models.voting_model import VotingModel
@@ -33,7 +34,6 @@ from wsl.pipelines.run import Run
 from wsl.pipelines.stages import Experiment, Extraction
 from wsl.regions.backbone import BackboneSpec, FrozenPart
 
-FURTHER_INSTANCE = 0.4  # of the best score of its tag, from which a box counts as another object
 COLLAGE_REPEATS = 3
 RANGES: dict[str, dict[str, tuple[float, float]]] = {
     "heat": {"rounds": (0, 100)},
@@ -78,7 +78,8 @@ class Tags(Experiment):
         spec = self.earlier.spec if self.earlier else BackboneSpec(**self.config["backbone"])
         self.backbone = TunableBackbone(spec, unfrozen)
         self.extraction = Extraction(run, collection.photos, spec)
-        self.extraction.extractors["frozen"] = FrozenPart(spec, self.extraction.dtype, unfrozen)
+        self.frozen = FrozenPart(spec, self.extraction.dtype, unfrozen)
+        self.extraction.extractors["frozen"] = self.frozen
 
     def annotate(self) -> Detections:
         examples = self._corrected(self._first_guess())
@@ -173,11 +174,9 @@ class Tags(Experiment):
         if not count:
             return []
         with self.run.stage("collages"):
-            frozen, seed = extraction.extractors["frozen"], f"{self.config['seed']} {number}"
-            assert isinstance(frozen, FrozenPart)
-            counts = self.collection.least_objects()
+            seed, counts = f"{self.config['seed']} {number}", self.collection.least_objects()
             cutouts = choose_cutouts(self.blobs, found, counts, limits["classes"])
-            maker = Collages(self.collection.photos, examples, cutouts, frozen, seed)
+            maker = Collages(self.collection.photos, examples, cutouts, self.frozen, seed)
             blanks = Collages.blanks(count)
             store = encode(maker, blanks, extraction.cache, extraction.device, {})
             return Collages.stored(store, blanks)
@@ -197,13 +196,14 @@ class Tags(Experiment):
 
     def _relabel(self, detector: Detector, examples: list[Example]) -> Detections:
         detector.to(self.extraction.device).eval()
+        zoom = self.config["detector"]["zoom"]
 
-        def one(example: Example) -> Found:
-            if example.exact:
-                return example.found
-            found: Found = detector(example)
-            counted = found.rank() < example.counts[found.label]
-            return found[counted | (found.relative_score() >= FURTHER_INSTANCE)]
+        def compute() -> list[Found]:
+            if zoom:
+                self.frozen.prepare()
+            relabel = Relabeller(detector, self.frozen.to(detector.device) if zoom else None)
+            pairs = list(zip(self.collection.photos, examples, strict=True))
+            return ranks.spread("Relabelling", lambda pair: relabel(*pair), pairs)
 
         with self.run.stage("relabelling"):
             known = [
@@ -216,16 +216,15 @@ class Tags(Experiment):
                 self.collection.fingerprint(),
                 known,
                 weights(detector),
+                zoom,
             ]
-            return self._stored_boxes(
-                "boxes", inputs, lambda: ranks.spread("Relabelling", one, examples)
-            )
+            return self._stored_boxes("boxes", inputs, compute)
 
     def _model(self, detector: Detector, examples: list[Example], mined: Detections) -> VotingModel:
         """The score 0.5 is put where a box would count as a further instance in a typical photo."""
         known = [example for example in examples if example.exact][:100]
         with torch.no_grad():
-            sets = [mined, *(Found.join([detector(example)]) for example in known)]
+            sets = [mined, *(Found.join([detector(detector.stored(e), e.tags)]) for e in known)]
         best = torch.cat([found.best()[0].score for found in sets])
         midpoint = max(FURTHER_INSTANCE * best.median().item(), 1e-6)
         device, dtype = self.extraction.device, self.extraction.dtype

@@ -68,9 +68,10 @@ class Backbone(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def shape(self, width: int, height: int) -> tuple[int, int]:
-        """The width and height at which it sees an image: whole cells of its grid."""
-        cells, aspect = self.spec.size / self.stride, math.sqrt(width / height)
+    def shape(self, width: int, height: int, cells: float | None = None) -> tuple[int, int]:
+        """The width and height at which it sees an image: whole cells of its grid, about as many
+        as in a square of `cells` a side."""
+        cells, aspect = cells or self.spec.size / self.stride, math.sqrt(width / height)
         aspect = min(max(aspect, 2 / cells), cells / 2)
         return round(cells * aspect) * self.stride, round(cells / aspect) * self.stride
 
