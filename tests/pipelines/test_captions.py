@@ -8,7 +8,7 @@ import torch
 
 import wsl
 from wsl.data.demo import read_demo
-from wsl.pipelines import tags
+from wsl.models import relabel
 from wsl.pipelines.evaluate import evaluate
 from wsl.pipelines.train import train
 
@@ -58,13 +58,14 @@ def counted(content):
 def test_counts_decide_the_boxes_and_the_model_transfers(
     fit, corpus, configure, tmp_path, experiment, monkeypatch
 ):
-    monkeypatch.setattr(tags, "FURTHER_INSTANCE", 1.0)
+    monkeypatch.setattr(relabel, "FURTHER_INSTANCE", 1.0)
     folder, entries = corpus
     named = [
         (i, o[0].replace("house", "cottage")) for i, e in enumerate(entries, 1) for o in e.objects
     ]
     assert len(set(named)) < len(named)
-    assert counted(fit(experiment, tmp_path / "run")) == sorted(named)
+    unparted = ["detector.zoom=false"] if experiment == "captions" else []
+    assert counted(fit(experiment, tmp_path / "run", *unparted)) == sorted(named)
     assert "cottage" in (tmp_path / "run/report/index.html").read_text()
 
     def matches(out, *overrides):
