@@ -5,8 +5,8 @@
 
 Grids are small, 8 x 8 x 64, and the detector has one round of one epoch, so that ten times VOC
 takes minutes. That shows how each stage grows, and not what it costs on real tokens. Collages
-and crops need pictures and are left out. The first are capped, and the second cost the same for
-each photo.
+and crops need pictures and are left out, and so are peaks. Collages and the steps on peaks are
+capped; crops grow with the number of small boxes.
 """
 
 import argparse
@@ -64,7 +64,8 @@ def main() -> None:
         scratch, weights = Path(name), f"{name}/vit.safetensors"
         save_file(timm.create_model("test_vit").state_dict(), weights)
         backbone = ["backbone.name=test_vit", f"backbone.weights={weights}", f"cache={name}"]
-        short = ["collages.most=0", "detector.zoom=false", "detector.rounds=1", "detector.epochs=1"]
+        short = ["collages.most=0", "detector.rounds=1", "detector.epochs=1"]
+        short += ["heat.peaks=false", "detector.zoom=false"]
         run = MeasuredRun(config("train", scratch / "run", "", "data=table", *backbone, *short))
         store = Store(scratch, "generated", {})
         experiment = Tags(run, generate(count, store))
