@@ -5,14 +5,14 @@ from pathlib import Path
 import torch
 
 from wsl.core.errors import WslError
-from wsl.detectors.cascade.model import CascadeModel
+from wsl.detectors.cascade.model import CascadeModel, EdgeModel
 from wsl.detectors.model import Model, read_model
 from wsl.detectors.voting.model import VotingModel
 from wsl.engine.devices import choose_device, choose_dtype
 from wsl.webly.model import RegionModel
 
 KINDS: dict[str, type[Model]] = {
-    model.kind: model for model in (CascadeModel, VotingModel, RegionModel)
+    model.kind: model for model in (CascadeModel, EdgeModel, VotingModel, RegionModel)
 }
 
 

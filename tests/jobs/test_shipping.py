@@ -72,6 +72,17 @@ def test_init_carries_on_both_the_cascade_and_the_head_that_boxes_photos(fit, ru
         torch.testing.assert_close(new[part], old[part])
 
 
+def test_an_edge_run_saves_a_student_beside_its_teacher(fit, run, random_backbone, tmp_path):
+    cnn = random_backbone("test_efficientnet")
+    small = [f"backbone={cnn.name}", f"weights={cnn.weights}", "max_crops=1", "width=12"]
+    student = [f"edge.{one}" for one in (*small, "min_size=64", "max_size=128", "object_size=8")]
+    fit(tmp_path, "detector.kind=edge", f"init={run}", "cascade.epochs=1", "report=false", *student)
+    model, teacher = wsl.load(tmp_path), torch.load(tmp_path / "teacher.pt")
+    assert (model.kind, teacher["kind"]) == ("edge", "cascade")
+    assert model.classes == teacher["classes"]
+    assert teacher.keys() == torch.load(run / "model.pt").keys()  # so `init` takes it
+
+
 def test_a_threshold_on_a_finished_run_changes_only_its_exports(fit, tmp_path):
     fit(tmp_path, "detector.rounds=0")
     before = read(tmp_path / "annotations.json")

@@ -3,11 +3,12 @@
 from pathlib import Path
 
 FILE = "model.pt"
+TEACHER = "teacher.pt"  # beside an edge model, the cascade that taught it
 THRESHOLD = 0.5  # scores are calibrated so that boxes from here up are worth keeping
-EXPORTABLE = "cascade"
+EXPORTABLE = ("cascade", "edge")  # an export that names no kind gets the first
 NOT_EXPORTABLE = (
-    "Only a cascade detector can be exported to ONNX.\n"
-    "Train one with experiment=tags or captions, and detector.kind=cascade."
+    "Only a cascade or an edge detector can be exported to ONNX.\n"
+    "Train one with experiment=tags or captions, and detector.kind=cascade or edge."
 )
 
 

@@ -10,18 +10,19 @@ import torch
 from torch import Tensor
 
 from wsl.core.boxes import Detections, Instances
-from wsl.core.collection import UNKNOWN, Collection
+from wsl.core.collection import ABSENT, UNKNOWN, Collection
 from wsl.core.errors import WslError
 from wsl.core.files import fingerprint, tensor_digest
 from wsl.core.settings import plain
 from wsl.data.corrections import Corrections
 from wsl.data.datamodule import Batches
 from wsl.data.store import Record, Store
-from wsl.detectors.cascade.model import CascadeModel
+from wsl.detectors.cascade.distilling import distil
+from wsl.detectors.cascade.model import CascadeModel, EdgeModel
 from wsl.detectors.cascade.targets import Targets
 from wsl.detectors.cascade.training import train_detector
 from wsl.detectors.model import read_model
-from wsl.detectors.saved import FILE, model_file
+from wsl.detectors.saved import FILE, TEACHER, model_file
 from wsl.detectors.voting.model import VotingModel, calibrated
 from wsl.discovery import heat, relabel
 from wsl.discovery.collage import Collages
@@ -127,7 +128,12 @@ class Tags(Experiment[TagsSettings]):
             self.earlier_cascade,
             "cascade",
         )
-        self.run.write(FILE, cascade.to_bytes(head_state=voting.content()["head_state"]))
+        content = cascade.to_bytes(head_state=voting.content()["head_state"])
+        if self.settings.detector.kind == EdgeModel.kind:
+            self.run.write(TEACHER, content)
+            absent, edge = collection.labels == ABSENT, self.settings.edge
+            content = distil(self.run, collection.photos, cascade, edge, absent).to_bytes()
+        self.run.write(FILE, content)
 
     def _corrected(self, examples: list[Example]) -> list[Example]:
         if self.corrections is not None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from wsl.core.settings import DINOV2_BASE, BackboneSettings, MethodSettings, Range, Settings
-from wsl.detectors.cascade.settings import CascadeSettings
+from wsl.detectors.cascade.settings import CascadeSettings, EdgeSettings
 from wsl.webly.settings import ConceptSettings
 
 
@@ -35,8 +35,9 @@ class CollageSettings(Settings):
 @dataclass(frozen=True)
 class DetectorSettings(Settings):
     prefix = "detector."
-    kind: Literal["voting", "cascade"] | None = None
+    kind: Literal["voting", "cascade", "edge"] | None = None
     """The model that is saved: the head that boxed the photos, or a cascade taught by its boxes.
+    `edge` is that cascade's small student.
     None is the cascade if ONNX is exported or `init` is one, and otherwise the head."""
     rounds: Annotated[int, Range(0, 20)] = 2
     """With 0, the heat maps' blobs are the result, and there is no model."""
@@ -65,6 +66,7 @@ class TagsSettings(MethodSettings):
     collages: CollageSettings = CollageSettings()
     detector: DetectorSettings = DetectorSettings()
     cascade: CascadeSettings = CascadeSettings()
+    edge: EdgeSettings = EdgeSettings()
 
 
 @dataclass(frozen=True)

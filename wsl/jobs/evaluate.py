@@ -14,7 +14,7 @@ from wsl.engine.launch import launch
 from wsl.engine.run import Run
 from wsl.evaluation.matching import by_names, transfer
 from wsl.jobs.folder import SCORED
-from wsl.jobs.publish import check_exports, write_exports, write_report
+from wsl.jobs.publish import check_exports, check_onnx, write_exports, write_report
 from wsl.jobs.scoring import matched_classes, record_detector_scores
 from wsl.jobs.session import Session
 from wsl.jobs.settings import EvalSettings
@@ -59,7 +59,8 @@ def _evaluate(session: Session, settings: EvalSettings, given: Path) -> None:
     else:
         file = given if settings.run is None else given / "annotations.json"
         (found, concepts), clusters = read_results(file, source.collection), []
-    check_exports(settings.export, source.collection, model.kind if model else None)
+    check_exports(settings.export, source.collection)
+    check_onnx(settings.export, model.kind if model else None)
     classes = source.collection.classes
     if settings.match == "names":
         matches = by_names(concepts, classes, Synonyms(settings.synonyms), clusters)

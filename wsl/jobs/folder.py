@@ -10,7 +10,7 @@ import yaml
 
 from wsl.core.errors import WslError
 from wsl.core.files import write_whole
-from wsl.detectors.saved import FILE
+from wsl.detectors.saved import FILE, TEACHER
 from wsl.jobs.ledger import Ledger, digest_of
 from wsl.jobs.settings import JobSettings, fingerprint_of
 from wsl.outputs.folders import MANIFEST, written_files
@@ -18,8 +18,9 @@ from wsl.outputs.folders import MANIFEST, written_files
 HEADER = "# wsl run, format 1\n"
 CONFIG, LABELS, METRICS = "config.yaml", "labels.csv", "metrics.json"
 DRY_LABELS = "labels.dry-run.csv"
-PRECIOUS = ("annotations.json", "detections.json", FILE)
-TRAINED = ("annotations.json", FILE, METRICS, "concepts.json", "clusters.txt", "instances.csv")
+MODELS = (FILE, TEACHER)
+PRECIOUS = ("annotations.json", "detections.json", *MODELS)
+TRAINED = ("annotations.json", *MODELS, METRICS, "concepts.json", "clusters.txt", "instances.csv")
 SCORED = ("detections.json", METRICS, "matches.json")
 PREDICTED = ("detections.json", METRICS)
 RESULTS = tuple(dict.fromkeys(TRAINED + SCORED))

@@ -19,7 +19,14 @@ from wsl.engine.launch import launch
 from wsl.jobs.folder import PREDICTED
 from wsl.jobs.journal import PHOTOS_A_WRITE, Journal, Result
 from wsl.jobs.ledger import digest_of
-from wsl.jobs.publish import check_exports, check_masks, with_masks, write_exports, write_report
+from wsl.jobs.publish import (
+    check_exports,
+    check_masks,
+    check_onnx,
+    with_masks,
+    write_exports,
+    write_report,
+)
 from wsl.jobs.session import Session
 from wsl.jobs.settings import PredictSettings
 from wsl.jobs.sources import announce, read_source
@@ -61,7 +68,8 @@ def _predict_photos(
     origin, photos = source.collection.origin, source.collection.photos
     if not source.collection.stills:
         raise WslError("predict.py takes still images, or one video file as data.path.")
-    check_exports(settings.export, source.collection, model.kind)
+    check_exports(settings.export, source.collection)
+    check_onnx(settings.export, model.kind)
     check_masks(settings.masks, source.collection)
     session.start(source.collection)
     announce(source, run.device)

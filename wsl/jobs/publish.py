@@ -29,16 +29,19 @@ if TYPE_CHECKING:  # scoring a file loads no network
 ONNX = "onnx"  # the one export that is of the model, and not of its boxes
 
 
-def check_exports(names: Sequence[str], collection: Collection, kind: str | None = None) -> None:
+def check_onnx(names: Sequence[str], kind: str | None) -> None:
     """`kind` is that of the model which the command has or will make, if any."""
+    if ONNX in listed(names):
+        if kind not in EXPORTABLE:
+            raise WslError(NOT_EXPORTABLE)
+        check_installed("onnx", "export=onnx", "onnx", "onnxscript")
+
+
+def check_exports(names: Sequence[str], collection: Collection) -> None:
     for name in listed(names):
         check_choice("export", name, [*FOLDERS, ONNX])
         if name not in TABLES and not collection.stills:
             raise WslError(f"export={name} is for still images. Use export=[csv].")
-        if name == ONNX and kind != EXPORTABLE:
-            raise WslError(NOT_EXPORTABLE)
-        if name == ONNX:
-            check_installed("onnx", "export=onnx", "onnx", "onnxscript")
 
 
 def write_exports(

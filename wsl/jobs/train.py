@@ -13,7 +13,7 @@ from wsl.core.settings import updated
 from wsl.data.corrections import Corrections
 from wsl.data.exported import GIVEN
 from wsl.data.source import Source, listed
-from wsl.detectors.saved import EXPORTABLE, NOT_EXPORTABLE, THRESHOLD
+from wsl.detectors.saved import EXPORTABLE, THRESHOLD
 from wsl.discovery.settings import TagsSettings
 from wsl.engine import ranks
 from wsl.engine.launch import launch
@@ -27,6 +27,7 @@ from wsl.jobs.publish import (
     ONNX,
     check_exports,
     check_masks,
+    check_onnx,
     with_masks,
     write_exports,
     write_report,
@@ -56,9 +57,10 @@ def train(settings: TrainSettings) -> dict[str, float]:
 def _exportable(settings: TrainSettings) -> TrainSettings:
     """The kind is put into the settings, so that another kind's results are not taken for ours."""
     method = settings.experiment
-    if not isinstance(method, TagsSettings) or not method.detector.rounds:
-        raise WslError(NOT_EXPORTABLE)
-    kind = method.detector.kind or EXPORTABLE
+    kind = None
+    if isinstance(method, TagsSettings) and method.detector.rounds:
+        kind = method.detector.kind or EXPORTABLE[0]
+    check_onnx(settings.export, kind)
     return replace(settings, experiment=updated(method, {"detector": {"kind": kind}}))
 
 
@@ -138,9 +140,7 @@ def _dry_run(settings: TrainSettings) -> dict[str, float]:
 
 def _read(run: Run, settings: TrainSettings) -> Source:
     source = read_source(run, settings.data)
-    method = settings.experiment
-    kind = method.detector.kind if isinstance(method, TagsSettings) else None
-    check_exports(settings.export, source.collection, kind)
+    check_exports(settings.export, source.collection)
     check_masks(settings.masks, source.collection)
     _check_objective(settings.objective, source)
     return source

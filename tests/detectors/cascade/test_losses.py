@@ -113,8 +113,12 @@ def test_suppression_keeps_what_greedy_nms_keeps(draw):
 def test_the_optimiser_follows_torchs_muon_and_adamw(draw):
     ours = [draw(12, 30).requires_grad_(), draw(7).requires_grad_()]
     theirs = [weight.detach().clone().requires_grad_() for weight in ours]
+    groups = [
+        {"params": ours[:1], "lr": 0.1, "orthogonal": True},
+        {"params": ours[1:], "lr": 0.05, "orthogonal": False},
+    ]
     optimisers = [
-        Muon(ours[:1], ours[1:], (0.1, 0.05), 0.1, torch.float32),
+        Muon(groups, 0.1, torch.float32),
         torch.optim.Muon(theirs[:1], 0.1, 0.1, 0.9, adjust_lr_fn="match_rms_adamw"),
         torch.optim.AdamW(theirs[1:], 0.05, (0.9, 0.99), weight_decay=0.1),
     ]

@@ -12,8 +12,15 @@ from wsl.core.boxes import Instances, volume
 from wsl.core.collection import Photo
 from wsl.core.files import fingerprint
 from wsl.core.views import View
-from wsl.detectors.cascade.layout import OVERLAP, Layout, quantile, rounded, whole_cells
-from wsl.detectors.cascade.settings import CascadeSettings
+from wsl.detectors.cascade.layout import (
+    OVERLAP,
+    Layout,
+    quantile,
+    render_views,
+    rounded,
+    whole_cells,
+)
+from wsl.detectors.cascade.settings import CascadeSettings, EdgeSettings, ScaleSettings
 
 LARGE_SHARE, CONTEXT = 0.9, 1.5  # a crop is this many times as long as this share of the boxes
 MAX_CROP = 448  # pixels; larger ones would be too few
@@ -51,11 +58,17 @@ class Crop:
         return Instances(boxes.label, box, boxes.score * learnt)[visible > 0]
 
 
+def render_crops(crops: Sequence[Crop]) -> list[Tensor]:
+    """The (3, height, width) bytes of crops of one photo."""
+    pairs = zip(crops, render_views([crop.view for crop in crops]), strict=True)
+    return [pixels.flip(2) if crop.mirrored else pixels for crop, pixels in pairs]
+
+
 def draw_crops(
     photos: Sequence[Photo],
     boxes: Sequence[Instances],
     layout: Layout,
-    settings: CascadeSettings,
+    settings: CascadeSettings | EdgeSettings,
     stride: int,
     seed: int,
 ) -> list[Crop]:
@@ -76,7 +89,7 @@ def draw_crops(
 
 
 def _crop_size(
-    boxes: Sequence[Instances], layout: Layout, settings: CascadeSettings, stride: int
+    boxes: Sequence[Instances], layout: Layout, settings: ScaleSettings, stride: int
 ) -> tuple[int, int]:
     """Small crops spend the backbone's time on objects. They need only hold the large ones."""
     side = OVERLAP * layout.size[0]

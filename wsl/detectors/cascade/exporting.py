@@ -1,7 +1,7 @@
 """One ONNX file, from a photo's pixels to its final boxes.
 
 PyTorch exports the model for one view. The graph around it does what `Layout.views`, `render_views`
-and `CascadeModel.detect` do, in a loop that holds one tile at a time.
+and `CascadeOn.detect` do, in a loop that holds one tile at a time.
 """
 
 import json
@@ -139,7 +139,7 @@ TILED = {
 
 
 def write_onnx(model: nn.Module, layout: Layout, classes: list[str], file: Path) -> Path:
-    """`model` is a `CascadeModel` in float32, on the CPU."""
+    """`model` is a `CascadeOn` in float32, on the CPU."""
     text = GRAPH
     for name, part in (TILED if layout.tile else WHOLE).items():
         text = text.replace(name, part)

@@ -9,8 +9,7 @@ from torch.nn.functional import layer_norm
 
 from wsl.core.errors import WslError
 from wsl.data.store import Record, Store
-from wsl.detectors.cascade.crops import Crop
-from wsl.detectors.cascade.layout import render_views
+from wsl.detectors.cascade.crops import Crop, render_crops
 from wsl.engine.batches import Batch, Loaded, stream_views
 from wsl.engine.filling import fill_store
 from wsl.engine.run import Run
@@ -30,7 +29,7 @@ class Features(nn.Module):
 
     def __init__(self, spec: BackboneSpec, dtype: torch.dtype, depth: float) -> None:
         super().__init__()
-        self.backbone, self.depth = TokenBackbone(spec, dtype), depth
+        self.backbone, self.dtype, self.depth = TokenBackbone(spec, dtype), dtype, depth
         last = depth * len(self.backbone.model.blocks)
         self.blocks = sorted({max(round(last * tap / TAPS), 1) - 1 for tap in range(1, TAPS + 1)})
         self.stride = self.backbone.stride
@@ -69,8 +68,7 @@ def store_crops(run: Run, features: Features, crops: Sequence[Crop]) -> Store:
         ]
 
     def load(group: list[Crop]) -> list[Loaded]:
-        pairs = zip(group, render_views([crop.view for crop in group]), strict=True)
-        return [{"pixels": pixels.flip(2) if crop.mirrored else pixels} for crop, pixels in pairs]
+        return [{"pixels": pixels} for pixels in render_crops(group)]
 
     def step(batch: Batch) -> Batch:
         grids = features(batch["pixels"])

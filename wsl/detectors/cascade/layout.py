@@ -13,7 +13,7 @@ from wsl.core.boxes import Instances, volume
 from wsl.core.collection import Photo
 from wsl.core.views import View
 from wsl.data.views import decode_photo, render
-from wsl.detectors.cascade.settings import CascadeSettings
+from wsl.detectors.cascade.settings import ScaleSettings
 
 SMALL_SHARE = 0.25  # of the training boxes may stay under `object_size`
 MAX_ENLARGEMENT = 2.0  # more shows the backbone nothing but blur
@@ -68,7 +68,7 @@ def _starts(length: int, window: int) -> list[int]:
 
 
 def choose_layout(
-    photos: Sequence[Photo], boxes: Sequence[Instances], settings: CascadeSettings, stride: int
+    photos: Sequence[Photo], boxes: Sequence[Instances], settings: ScaleSettings, stride: int
 ) -> Layout:
     """`boxes` are in fractions of their photos, with their weights as scores."""
     rows = Instances.join(boxes)

@@ -1,9 +1,10 @@
-"""A frozen ViT with the cascade, as it is saved."""
+"""A backbone with the cascade, as it is saved."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Generic, TypeVar
 
 import torch
 from torch import Tensor
@@ -16,7 +17,8 @@ from wsl.core.views import View
 from wsl.detectors.cascade import decoding
 from wsl.detectors.cascade.features import Features
 from wsl.detectors.cascade.layout import Layout, render_views
-from wsl.detectors.cascade.network import Cascade
+from wsl.detectors.cascade.network import MAX_PROPOSALS, Cascade
+from wsl.detectors.cascade.pyramid import Pyramid
 from wsl.detectors.model import Model, Stores
 from wsl.detectors.overlaps import area
 from wsl.engine.batches import Batch, Loaded, map_views
@@ -24,24 +26,26 @@ from wsl.engine.devices import autocast
 from wsl.regions.backbone import BackboneSpec, SavedWeights
 
 TILES_IN_HAND = 64  # of one photo, which is decoded again for the next so many
+F = TypeVar("F", Features, Pyramid)
+M = TypeVar("M", bound="CascadeOn[Any]")
 
 
-class CascadeModel(Model):
-    """A raw score of `midpoint` is reported as 0.5. The backbone's spec holds its weights."""
+class CascadeOn(Model, Generic[F]):
+    """The cascade on any `features`. A raw score of `midpoint` is reported as 0.5."""
 
-    kind = "cascade"
+    max_proposals: ClassVar[int] = MAX_PROPOSALS
 
     def __init__(
         self,
         classes: list[str],
-        features: Features,
+        features: F,
         network: Cascade,
         layout: Layout,
         midpoint: float,
     ) -> None:
-        super().__init__(classes, features.backbone.dtype)
-        self.features, self.network, self.layout = features, network, layout
-        self.spec, self.midpoint = features.backbone.spec, midpoint
+        super().__init__(classes, features.dtype)
+        self.features: F = features
+        self.network, self.layout, self.midpoint = network, layout, midpoint
 
     def forward(
         self, pixels: Tensor, window: Tensor, extent: Tensor, allowed: Tensor | None = None
@@ -100,31 +104,74 @@ class CascadeModel(Model):
         return write_onnx(exact.eval(), exact.layout, self.classes, Path(path).expanduser())
 
     def content(self) -> dict[str, Any]:
-        assert self.spec.saved is not None
         return {
             "midpoint": self.midpoint,
             "layout": {"size": list(self.layout.size), "tile": self.layout.tile},
             "width": self.network.width,
-            "depth": self.features.depth,
-            "backbone": {"name": self.spec.name, "size": self.spec.size, "key": self.spec.key},
-            "backbone_state": {k: v.cpu() for k, v in self.spec.saved.state.items()},
             "network_state": {k: v.cpu() for k, v in self.network.state_dict().items()},
         }
 
     @classmethod
-    def restore(cls, content: dict[str, Any], dtype: torch.dtype) -> "CascadeModel":
-        backbone, (width, height) = content["backbone"], content["layout"]["size"]
-        saved = SavedWeights(content["backbone_state"], backbone["key"])
-        spec = BackboneSpec(backbone["name"], backbone["size"], saved=saved)
+    def restore(cls: type[M], content: dict[str, Any], dtype: torch.dtype) -> M:
+        classes, (width, height) = content["classes"], content["layout"]["size"]
         with torch.random.fork_rng([]):
-            features = Features(spec, dtype, content["depth"])
-            network = Cascade(features.channels, len(content["classes"]), content["width"])
+            features = cls._features(content, dtype)
+            network = Cascade(features.channels, len(classes), content["width"], cls.max_proposals)
         network.load_state_dict(content["network_state"])
         layout = Layout((width, height), content["layout"]["tile"])
-        return cls(content["classes"], features, network, layout, content["midpoint"])
+        return cls(classes, features, network, layout, content["midpoint"])
+
+    @staticmethod
+    @abstractmethod
+    def _features(content: dict[str, Any], dtype: torch.dtype) -> F:
+        """With their saved weights."""
 
     def _step(self, allowed: Tensor | None, batch: Batch) -> Batch:
         return self(batch["pixels"], batch["window"], batch["extent"], allowed)
+
+
+class CascadeModel(CascadeOn[Features]):
+    """On a frozen ViT, whose spec holds its weights."""
+
+    kind = "cascade"
+
+    @property
+    def spec(self) -> BackboneSpec:
+        return self.features.backbone.spec
+
+    def content(self) -> dict[str, Any]:
+        assert self.spec.saved is not None
+        return super().content() | {
+            "depth": self.features.depth,
+            "backbone": {"name": self.spec.name, "size": self.spec.size, "key": self.spec.key},
+            "backbone_state": {k: v.cpu() for k, v in self.spec.saved.state.items()},
+        }
+
+    @staticmethod
+    def _features(content: dict[str, Any], dtype: torch.dtype) -> Features:
+        backbone = content["backbone"]
+        saved = SavedWeights(content["backbone_state"], backbone["key"])
+        spec = BackboneSpec(backbone["name"], backbone["size"], saved=saved)
+        return Features(spec, dtype, content["depth"])
+
+
+class EdgeModel(CascadeOn[Pyramid]):
+    """On a small CNN that was trained with it."""
+
+    kind = "edge"
+    max_proposals = 200  # with more, the stages and suppression would cost as much as the CNN
+
+    def content(self) -> dict[str, Any]:
+        return super().content() | {
+            "backbone": {"name": self.features.name},
+            "features_state": {k: v.cpu() for k, v in self.features.state_dict().items()},
+        }
+
+    @staticmethod
+    def _features(content: dict[str, Any], dtype: torch.dtype) -> Pyramid:
+        features = Pyramid(content["backbone"]["name"], content["width"], dtype, pretrained=False)
+        features.load_state_dict(content["features_state"])
+        return features
 
 
 def _load(views: list[View]) -> list[Loaded]:

@@ -1,6 +1,6 @@
 """Muon (Jordan et al. 2024) and Adam in one optimiser, since Lightning clips and steps only one."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -24,20 +24,9 @@ def orthogonalize(matrix: Tensor) -> Tensor:
 
 
 class Muon(torch.optim.Optimizer):
-    """The `hidden` matrices take orthogonal steps, computed in `dtype`, and the `others` Adam's."""
+    """Groups that are `orthogonal` take such steps, computed in `dtype`, and the others Adam's."""
 
-    def __init__(
-        self,
-        hidden: Iterable[Tensor],
-        others: Iterable[Tensor],
-        rates: tuple[float, float],
-        decay: float,
-        dtype: torch.dtype,
-    ) -> None:
-        groups = [
-            {"params": hidden, "lr": rates[0], "orthogonal": True},
-            {"params": others, "lr": rates[1], "orthogonal": False},
-        ]
+    def __init__(self, groups: list[dict[str, Any]], decay: float, dtype: torch.dtype) -> None:
         super().__init__(groups, {"weight_decay": decay})
         self.dtype = dtype
 

@@ -40,9 +40,11 @@ class Maps(NamedTuple):
 class Cascade(nn.Module):
     """`channels` are the backbone's, and `width` its own."""
 
-    def __init__(self, channels: int, classes: int, width: int) -> None:
+    def __init__(
+        self, channels: int, classes: int, width: int, max_proposals: int = MAX_PROPOSALS
+    ) -> None:
         super().__init__()
-        self.width = width
+        self.width, self.max_proposals = width, max_proposals
         self.fuse = nn.Linear(channels, width)
         self.blocks = nn.Sequential(*(Residual(width, d) for d in DILATIONS), nn.LayerNorm(width))
         self.narrow = nn.Linear(width, width // NARROWING)
@@ -54,7 +56,7 @@ class Cascade(nn.Module):
         fractions of the view. A score is the geometric mean of the proposal's and the stages'."""
         maps, (logits, boxes) = self.propose(grids)
         _, rows, columns, _ = grids.shape
-        count = min(math.ceil(rows * columns * PROPOSAL_SHARE), MAX_PROPOSALS)
+        count = min(math.ceil(rows * columns * PROPOSAL_SHARE), self.max_proposals)
         best = logits.amax(dim=2).topk(count).indices
         scores, boxes, state = pick(logits, best).sigmoid(), pick(boxes, best), None
         for stage in self.stages:

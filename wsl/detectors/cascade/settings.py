@@ -1,6 +1,7 @@
-"""The cascade detector's settings. Nothing here needs torch."""
+"""The settings of the cascade and of its student. Nothing here needs torch."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated
 
 from wsl.core.errors import WslError
@@ -8,16 +9,28 @@ from wsl.core.settings import Range, Settings
 
 
 @dataclass(frozen=True)
-class CascadeSettings(Settings):
+class ScaleSettings(Settings):
     """Sizes are in the pixels that the network sees, and are the roots of areas."""
 
-    prefix = "cascade."
     object_size: Annotated[int, Range(8, 256)] = 32
     """Photos are scaled so that three quarters of the training boxes reach this size."""
     min_size: Annotated[int, Range(64, 1280)] = 280
     """Of a whole photo's view, however large its objects are."""
     max_size: Annotated[int, Range(64, 1280)] = 672
     """Photos that need much more than this are seen in tiles."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.min_size > self.max_size:
+            raise WslError(
+                f"{self.prefix}min_size={self.min_size} must not be above "
+                f"{self.prefix}max_size={self.max_size}."
+            )
+
+
+@dataclass(frozen=True)
+class CascadeSettings(ScaleSettings):
+    prefix = "cascade."
     depth: Annotated[float, Range(0, 1)] = 0.75
     """The share of the backbone's blocks that is run."""
     width: Annotated[int, Range(8, 2048)] = 192
@@ -32,10 +45,29 @@ class CascadeSettings(Settings):
     batch_size: Annotated[int, Range(1, 1024)] = 4
     learning_rate: Annotated[float, Range(0, 1)] = 0.005
 
+
+@dataclass(frozen=True)
+class EdgeSettings(ScaleSettings):
+    """Keys that the cascade has too mean the same."""
+
+    prefix = "edge."
+    object_size: Annotated[int, Range(8, 256)] = 28
+    min_size: Annotated[int, Range(64, 1280)] = 256
+    max_size: Annotated[int, Range(64, 1280)] = 480
+    backbone: str = "mobilenetv4_conv_small.e2400_r224_in1k"
+    """A timm CNN."""
+    weights: str | Path | None = None
+    """A local file to use instead of the hub's."""
+    width: Annotated[int, Range(8, 2048)] = 96
+    megapixels: Annotated[float, Range(0, 100_000)] = 250
+    max_crops: Annotated[int, Range(1, 1000)] = 48
+    epochs: Annotated[int, Range(1, 1000)] = 2
+    batch_size: Annotated[int, Range(1, 1024)] = 8
+    learning_rate: Annotated[float, Range(0, 1)] = 0.005
+
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.min_size > self.max_size:
+        if self.weights is not None and not Path(self.weights).is_file():
             raise WslError(
-                f"{self.prefix}min_size={self.min_size} must not be above "
-                f"{self.prefix}max_size={self.max_size}."
+                f"{self.weights}: no such file. It should hold {self.backbone}'s weights."
             )

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from pytorch_lightning import LightningModule
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import pad
 from torch.nn.utils.rnn import pad_sequence
 
@@ -17,15 +17,15 @@ from wsl.core.errors import WslError
 from wsl.core.files import fingerprint
 from wsl.data.datamodule import Batches
 from wsl.data.store import Store
-from wsl.detectors.cascade.crops import draw_crops
+from wsl.detectors.cascade.crops import Crop, draw_crops, render_crops
 from wsl.detectors.cascade.decoding import MIN_SCORE, final_boxes
 from wsl.detectors.cascade.features import Features, from_stored, store_crops
-from wsl.detectors.cascade.layout import choose_layout
+from wsl.detectors.cascade.layout import Layout, choose_layout
 from wsl.detectors.cascade.losses import Wanted, assign_boxes, cascade_losses
 from wsl.detectors.cascade.model import CascadeModel
 from wsl.detectors.cascade.muon import Muon
 from wsl.detectors.cascade.network import Cascade
-from wsl.detectors.cascade.settings import CascadeSettings
+from wsl.detectors.cascade.settings import CascadeSettings, EdgeSettings
 from wsl.detectors.cascade.targets import Targets
 from wsl.engine import ranks
 from wsl.engine.batches import Batch, map_batches
@@ -47,15 +47,18 @@ MIN_MIDPOINT = 0.4
 
 @dataclass(frozen=True)
 class Example:
-    """A stored crop, with its boxes in fractions of it and its photo's unknown classes."""
+    """A crop, with its boxes in fractions of it and its photo's unknown classes."""
 
-    store: Store
-    key: str
+    crop: Crop
     boxes: Instances
     unknown: Tensor
+    store: Store | None
 
-    def grid(self) -> Tensor:
-        return self.store.read(self.key, "grid")["grid"]
+    def read(self) -> Tensor:
+        """Its features if there is a store of them, and otherwise its pixels."""
+        if self.store is None:
+            return render_crops([self.crop])[0]
+        return self.store.read(self.crop.key, "grid")["grid"]
 
 
 def train_detector(
@@ -76,63 +79,94 @@ def train_detector(
             on all its weights but those of classes whose names are not in `classes`.
         name: of the logs and the checkpoint.
     """
-    boxes = targets.by_photo(torch.stack([photo.extent for photo in photos]))
-    if not any(own.score.any() for own in boxes):
-        raise WslError("There is no box to train the detector on. Check the labels.")
     spec, depth = (init.spec, init.features.depth) if init else (backbone, settings.depth)
     width = init.network.width if init else settings.width
     features = Features(_with_weights(spec), run.dtype, depth).to(run.device)
-    layout = choose_layout(photos, boxes, settings, features.stride)
-    crops = draw_crops(photos, boxes, layout, settings, features.stride, run.seed)
-    tiles = f", in tiles of {layout.tile} px" if layout.tile else ""
-    log.info("The detector sees photos at %d x %d px%s.", *layout.size, tiles)
+    layout, examples = draw_examples(photos, classes, targets, settings, features.stride, run.seed)
     with run.stage("crops"):
-        store = store_crops(run, features, crops)
-    unknown = targets.unknown
-    if unknown is None:
-        unknown = torch.zeros(len(photos), len(classes), dtype=torch.bool)
-    examples = [
-        Example(store, crop.key, crop.holds(boxes[crop.image], layout), unknown[crop.image])
-        for crop in crops
-    ]
+        store = store_crops(run, features, [example.crop for example in examples])
+    examples = [replace(example, store=store) for example in examples]
     with run.stage("detector"):
         with seeded(run.seed):
             network = Cascade(features.channels, len(classes), width)
         if init is not None:
             _inherit(network, classes, init)
         module = Training(network, run.dtype, settings.learning_rate)
-        batches = Batches(examples, settings.batch_size, run.seed, collate)
-        inputs = [store.key, repr(settings), *map(_describe, examples)]
-        fit(run, name, module, batches, inputs, settings.epochs)
-        sample = examples[:: 1 + len(examples) // CALIBRATION_CROPS]
-        midpoint = ranks.from_first(lambda: counting_threshold(module, sample))
+        midpoint = learn(run, name, module, examples, settings, store.key)
     return CascadeModel(list(classes), features, network, layout, midpoint).to(run.device).eval()
 
 
+def draw_examples(
+    photos: Sequence[Photo],
+    classes: Sequence[str],
+    targets: Targets,
+    settings: CascadeSettings | EdgeSettings,
+    stride: int,
+    seed: int,
+) -> tuple[Layout, list[Example]]:
+    """The layout that the boxes call for, and the training crops at its scales."""
+    boxes = targets.by_photo(torch.stack([photo.extent for photo in photos]))
+    if not any(own.score.any() for own in boxes):
+        raise WslError("There is no box to train the detector on. Check the labels.")
+    layout = choose_layout(photos, boxes, settings, stride)
+    tiles = f", in tiles of {layout.tile} px" if layout.tile else ""
+    log.info("The detector sees photos at %d x %d px%s.", *layout.size, tiles)
+    unknown = targets.unknown
+    if unknown is None:
+        unknown = torch.zeros(len(photos), len(classes), dtype=torch.bool)
+    return layout, [
+        Example(crop, crop.holds(boxes[crop.image], layout), unknown[crop.image], None)
+        for crop in draw_crops(photos, boxes, layout, settings, stride, seed)
+    ]
+
+
+def learn(
+    run: Run,
+    name: str,
+    module: "Training",
+    examples: Sequence[Example],
+    settings: CascadeSettings | EdgeSettings,
+    source: str,
+) -> float:
+    """Train, and return the counting threshold. `source` names what the examples are read from."""
+    batches = Batches(examples, settings.batch_size, run.seed, collate)
+    inputs = [source, repr(settings), *map(_describe, examples)]
+    fit(run, name, module, batches, inputs, settings.epochs)
+    sample = examples[:: 1 + len(examples) // CALIBRATION_CROPS]
+    return ranks.from_first(lambda: counting_threshold(module, sample))
+
+
 class Training(LightningModule):
+    rate_key = "cascade.learning_rate"
+
     def __init__(self, network: Cascade, precision: torch.dtype, rate: float) -> None:
         super().__init__()
         self.network, self.precision, self.rate = network, precision, rate
 
+    def grids(self, crops: Tensor) -> Tensor:
+        """From a stack of what examples read."""
+        return from_stored(crops, self.precision)
+
     def forward(self, batch: Batch) -> Batch:
-        """The final boxes of stored crops."""
+        """The final boxes of crops."""
         with autocast(self.device, self.precision):
-            scores, boxes = self.network(from_stored(batch["grid"], self.precision))
+            scores, boxes = self.network(self.grids(batch["crops"]))
         return final_boxes(scores, boxes)
 
     def training_step(self, batch: dict[str, Any]) -> Tensor:
         with autocast(self.device, self.precision):
-            grids = from_stored(batch["grid"], self.precision)
-            terms = cascade_losses(self.network, grids, batch["wanted"])
-        return total_loss(self, terms, "cascade.learning_rate") * batch["weight"]
+            grids, wanted = self.grids(batch["crops"]), batch["wanted"]
+            cells = wanted.box.new_tensor([grids.shape[2], grids.shape[1]] * 2)
+            terms = cascade_losses(self.network, grids, wanted._replace(box=wanted.box * cells))
+        return total_loss(self, terms, self.rate_key) * batch["weight"]
+
+    def groups(self) -> list[dict[str, Any]]:
+        """The optimiser's."""
+        return weight_groups(self.network, self.rate)
 
     def configure_optimizers(self) -> Any:
-        hidden: list[Tensor] = []
-        others: list[Tensor] = []
-        for name, weight in self.network.named_parameters():
-            (hidden if weight.ndim > 1 and "output." not in name else others).append(weight)
-        rates, steps = (self.rate, self.rate * ADAM_RATE), self.trainer.estimated_stepping_batches
-        optimizer = Muon(hidden, others, rates, WEIGHT_DECAY, self.precision)
+        optimizer = Muon(self.groups(), WEIGHT_DECAY, self.precision)
+        steps = self.trainer.estimated_stepping_batches
         schedule = torch.optim.lr_scheduler.LambdaLR(
             optimizer,
             lambda step: min((step + 1) / WARM_UP_STEPS, 1, (1 - step / steps) / DECAY_SHARE),
@@ -140,12 +174,25 @@ class Training(LightningModule):
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
 
+def weight_groups(module: nn.Module, rate: float) -> list[dict[str, Any]]:
+    """Muon takes the hidden matrices. A depthwise convolution is none."""
+    hidden: list[Tensor] = []
+    others: list[Tensor] = []
+    for name, weight in module.named_parameters():
+        mixes = weight.ndim > 1 and weight.shape[1] > 1 and "output." not in name
+        if weight.requires_grad:
+            (hidden if mixes else others).append(weight)
+    return [
+        {"params": hidden, "lr": rate, "orthogonal": True},
+        {"params": others, "lr": rate * ADAM_RATE, "orthogonal": False},
+    ]
+
+
 def collate(examples: Sequence[Example]) -> dict[str, Any]:
-    """This rank's share."""
+    """This rank's share, with boxes in fractions of the crops."""
     share, weight = ranks.own_batch(examples)
-    grids = torch.stack([example.grid() for example in share])
-    wanted = _wanted(share, (grids.shape[2], grids.shape[1]))
-    return {"grid": grids, "wanted": wanted, "weight": weight}
+    crops = torch.stack([example.read() for example in share])
+    return {"crops": crops, "wanted": _wanted(share), "weight": weight}
 
 
 def counting_threshold(module: Training, examples: Sequence[Example]) -> float:
@@ -153,9 +200,10 @@ def counting_threshold(module: Training, examples: Sequence[Example]) -> float:
 
     A box in an ignored area or of an unknown class may be right, and is left out.
     """
-    rows = map_batches(lambda e: {"grid": e.grid()}, module, examples, module.device, decodes=False)
+    device = module.device
+    rows = map_batches(lambda e: {"crops": e.read()}, module, examples, device, decodes=False)
     label, box, score = (torch.stack([row[n] for row in rows]) for n in ("label", "box", "score"))
-    wanted = _wanted(examples, (1, 1))
+    wanted = _wanted(examples)
     match = assign_boxes(box, wanted)
     counted = match.has | match.background.gather(2, label.clamp(min=0)[..., None])[..., 0]
     objects = min(int((wanted.weight > 0).sum()), score.numel() - 1)
@@ -163,15 +211,14 @@ def counting_threshold(module: Training, examples: Sequence[Example]) -> float:
     return max(best[-1].item(), MIN_MIDPOINT * best.median().item(), MIN_SCORE)
 
 
-def _wanted(examples: Sequence[Example], cells: Sequence[int]) -> Wanted:
+def _wanted(examples: Sequence[Example]) -> Wanted:
     """Every view gets a row of padding, so that none is without rows."""
     label, box, score = (
         pad_sequence([getattr(example.boxes, name) for example in examples], batch_first=True)
         for name in ("label", "box", "score")
     )
-    box = pad(box, (0, 0, 0, 1)) * torch.tensor([*cells, *cells])
     unknown = torch.stack([example.unknown for example in examples])
-    return Wanted(pad(label, (0, 1)), box, pad(score, (0, 1)), unknown)
+    return Wanted(pad(label, (0, 1)), pad(box, (0, 0, 0, 1)), pad(score, (0, 1)), unknown)
 
 
 def _with_weights(spec: BackboneSpec) -> BackboneSpec:
@@ -183,7 +230,7 @@ def _with_weights(spec: BackboneSpec) -> BackboneSpec:
 
 def _describe(example: Example) -> str:
     columns = (*vars(example.boxes).values(), example.unknown)
-    return fingerprint(example.key, [column.tolist() for column in columns])
+    return fingerprint(example.crop.key, [column.tolist() for column in columns])
 
 
 def _inherit(network: Cascade, classes: Sequence[str], earlier: CascadeModel) -> None:
