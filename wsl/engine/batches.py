@@ -20,13 +20,13 @@ from wsl.core.errors import WslError
 from wsl.core.progress import progress
 from wsl.core.threads import in_threads
 from wsl.engine import ranks
+from wsl.engine.devices import CPU
 
 T = TypeVar("T")
 Batch = dict[str, Tensor]
 Loaded = dict[str, Any]  # what is no tensor skips the device, and comes back with the output
 Step = Callable[[Batch], Batch]
 
-CPU = torch.device("cpu")
 CPU_BATCH = 8  # of one photo's crops or tiles; more would leave a core's cache
 MIN_BATCH, MAX_BATCH = 4, 64  # on a GPU: a view for each GiB of its memory, within these
 MAX_WORKERS = 16

@@ -4,6 +4,8 @@ import torch
 
 from wsl.core.errors import WslError, check_choice
 
+CPU = torch.device("cpu")
+
 
 def choose_device(name: str = "auto") -> torch.device:
     """`auto` is the CUDA GPU when there is one. Asking for an absent GPU is an error."""

@@ -10,6 +10,7 @@ import torch
 
 from wsl.core.files import write_whole
 from wsl.engine import ranks
+from wsl.engine.devices import CPU
 
 
 @dataclass
@@ -23,7 +24,7 @@ class Run:
     folder: Path
     cache: Path
     seed: int = 0
-    device: torch.device = torch.device("cpu")
+    device: torch.device = CPU
     dtype: torch.dtype = torch.float32
     classes: Sequence[str] | None = None
     exclude: Sequence[str] = ()

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import torch
 
-CPU = torch.device("cpu")
+from wsl.engine.devices import CPU
 
 
 def reseed(seed: int, device: torch.device) -> None:
