@@ -40,6 +40,15 @@ def cache(tmp_path_factory):
     return tmp_path_factory.mktemp("cache")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def never_the_users_cache(cache):
+    """Commands evict from their cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("WSL_CACHE", str(cache))
+        patch.delenv("WSL_CACHE_LIMIT", raising=False)
+        yield
+
+
 @pytest.fixture(scope="session")
 def random_backbone(tmp_path_factory):
     """A timm model with seeded random weights, for tests of everything but accuracy."""

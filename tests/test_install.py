@@ -78,6 +78,7 @@ def test_the_commands_work_from_another_folder(installed, tiny, cache, tmp_path)
         ["wsl-train", "experiment=captions", *tiny, *QUICK, "concepts.least_ap=0", "out=web"],
         ["wsl-eval", "run=web", "data.split=test", "data.images=8", "out=scores"],
         ["wsl-predict", "run=tags", f"data.path={cache}/demo", "threshold=0", "out=found"],
+        ["wsl-cache"],
     ):
         result = installed(*line)
         assert result.returncode == 0, result.stderr

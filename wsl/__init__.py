@@ -27,6 +27,7 @@ from wsl.webly.settings import (
 )
 
 if TYPE_CHECKING:
+    from wsl.jobs.cache import clear_cache, list_cache
     from wsl.loading import load
     from wsl.search.mine import mine
     from wsl.text.parse import parse_caption
@@ -37,11 +38,12 @@ __all__ = [
     "TagsSettings", "TagsLargeSettings", "CaptionsSettings", "WeblySettings", "MiningSettings",
     "VideoMiningSettings", "BackboneSettings", "HeatSettings", "CollageSettings",
     "DetectorSettings", "ConceptSettings", "OpenverseSettings", "PatchSettings", "MilSettings",
-    "RefineSettings", "CascadeSettings",
+    "RefineSettings", "CascadeSettings", "list_cache", "clear_cache",
 ]  # fmt: skip
 
 # Imported on first use, so that `--help` does not wait for torch.
 _HOMES = {"load": "wsl.loading", "mine": "wsl.search.mine", "parse_caption": "wsl.text.parse"}
+_HOMES |= dict.fromkeys(("list_cache", "clear_cache"), "wsl.jobs.cache")
 
 
 def __getattr__(name: str) -> Any:

@@ -46,6 +46,11 @@ def predict() -> None:
     _launch("predict", "wsl.jobs.predict.predict")
 
 
+def manage_cache() -> None:
+    with _without_traceback():
+        resolve_name("wsl.cli.cache.main")()
+
+
 def _check_plugins(arguments: list[str]) -> None:
     """Hydra's own message for a missing plugin names no package."""
     for choice in PLUGINS.keys() & set(arguments):

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import uuid
 from itertools import count
 from pathlib import Path
@@ -10,6 +11,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # `--help` imports this file
     from torch import Tensor
+
+PARTIAL_NAME = re.compile(r"\.[0-9a-f]{32}\.partial")
 
 
 def write_whole(path: Path, content: bytes | str) -> None:
@@ -24,6 +27,11 @@ def write_whole(path: Path, content: bytes | str) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def partial_files(folder: Path) -> list[Path]:
+    """Those of `write_whole`, which a kill leaves behind."""
+    return [file for file in folder.glob(".*.partial") if PARTIAL_NAME.fullmatch(file.name)]
 
 
 def spare_name(path: Path) -> Path:

@@ -1,4 +1,4 @@
-"""Progress bars with the time remaining."""
+"""Progress bars with the time remaining, of the loop and of the whole run."""
 
 import sys
 from collections.abc import Iterable
@@ -7,13 +7,32 @@ from typing import Any
 from torch import distributed
 from tqdm import tqdm
 
+from wsl.core import timeline
+
+
+class _Bar(tqdm):
+    """Within a stage, its title follows the run's progress."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        self._timeline = timeline.current.get()  # tqdm may redraw from a thread of its own
+        super().__init__(*args, **options)
+
+    @property
+    def format_dict(self) -> Any:
+        values = super().format_dict
+        if self._timeline is not None and "prefix" in values:
+            done, total, elapsed = values["n"], values["total"], values["elapsed"]
+            left = (total - done) * elapsed / done if total and done else None
+            values["prefix"] = f"[{self._timeline.describe(elapsed, left)}] {values['prefix']}"
+        return values
+
 
 def progress(title: str, items: Iterable[Any] | None = None, total: int | None = None) -> tqdm:
     """A bar on stderr. It stays hidden for a stage under a second, and is sparing in a log file."""
     others = distributed.is_initialized() and distributed.get_rank() > 0
     watched = sys.stderr.isatty() or "ipykernel" in sys.modules  # a notebook redraws a line too
     interval = 0.2 if watched else 15.0
-    return tqdm(
+    return _Bar(
         items,
         title,
         total,

@@ -49,6 +49,14 @@ def chosen_from(group: str, option: str) -> Any:
     return field(default_factory=lambda: Part.option(group, option), metadata={"group": True})
 
 
+def as_number(text: str) -> Any:
+    """Text that is no number is left for the check of its setting to name."""
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
 def plain(value: Any) -> Any:
     """Settings as the dictionaries and lists of a config file."""
     if isinstance(value, Settings):

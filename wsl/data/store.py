@@ -1,7 +1,6 @@
 """The feature store: tensors for each image, extracted once and memory-mapped."""
 
 import json
-import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -12,9 +11,10 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from wsl.core.files import fingerprint, write_whole
+from wsl.core.files import write_whole
+from wsl.data.cache import usage
+from wsl.data.cache.layout import FORMAT_VERSION, LOCK, SETTINGS, new_shard, store_key
 
-FORMAT_VERSION = 1
 Record = dict[str, Tensor]
 
 
@@ -24,14 +24,18 @@ class Store:
     The folder is named by the settings, so a changed setting opens another store. Each shard is a
     safetensors file with the keys `<digest>/<name>`. It appears whole, under a name of its own, so
     that a killed run loses only the shards in hand, and several runs can write at once.
+
+    Ask whether a record is there before reading it: a yes keeps its shard from eviction.
     """
 
     def __init__(self, cache: Path, kind: str, settings: Mapping[str, Any]) -> None:
         described = {"format_version": FORMAT_VERSION, "kind": kind, **settings}
-        self.key = f"{kind}-{fingerprint(described)[:16]}"
+        self.cache, self.key = cache, store_key(described)
         self.folder = cache / self.key
-        if not (self.folder / "settings.json").exists():
-            write_whole(self.folder / "settings.json", json.dumps(described, indent=1))
+        usage.hold(cache, self.folder / SETTINGS)
+        if not (self.folder / SETTINGS).exists():
+            write_whole(self.folder / SETTINGS, json.dumps(described, indent=1))
+        self._held: set[Path] = set()
         self._shards: dict[str, Path] = {}
         self._names: set[str] = set()
         self.refresh()
@@ -39,7 +43,7 @@ class Store:
     @contextmanager
     def alone(self) -> Iterator[None]:
         """Wait for any other run that is filling this store, so that no work is done twice."""
-        with FileLock(self.folder / "lock"):
+        with FileLock(self.folder / LOCK):
             self.refresh()
             yield
 
@@ -47,17 +51,24 @@ class Store:
         """Index the shards that others have written."""
         for shard in sorted(set(self.folder.glob("*.safetensors")) - set(self._shards.values())):
             try:
-                with safe_open(shard, "pt") as file:
+                with safe_open(shard, "numpy") as file:  # for torch it would be opened twice
                     self._index(shard, file.keys())
-            except SafetensorError:
-                continue  # cut short by a failed copy; its images are extracted again
+            except (SafetensorError, FileNotFoundError):
+                continue  # cut short by a failed copy, or evicted; its images are extracted again
 
     @property
     def empty(self) -> bool:
-        return not self._shards
+        return not any(digest in self for digest in list(self._shards))
 
     def __contains__(self, digest: str) -> bool:
-        return digest in self._shards
+        while (shard := self._shards.get(digest)) and shard not in self._held:
+            usage.hold(self.cache, shard)
+            if shard.exists():
+                self._held.add(shard)
+            else:  # evicted since it was indexed, and others with it, no doubt
+                self._shards = {key: one for key, one in self._shards.items() if one in self._held}
+                self.refresh()
+        return shard is not None
 
     def read(self, digest: str, *names: str) -> Record:
         """The named tensors, or all. Their pages are given back when the tensors are dropped."""
@@ -78,12 +89,16 @@ class Store:
             for digest, record in records.items()
             for name, tensor in record.items()
         }
-        shard = self.folder / f"{uuid.uuid4().hex}.safetensors"
-        write_whole(shard, save(tensors))
+        shard, content = new_shard(self.folder), save(tensors)
+        usage.make_room(self.cache, len(content))
+        usage.hold(self.cache, shard)
+        write_whole(shard, content)
+        self._held.add(shard)
         self._index(shard, list(tensors))
 
     def _index(self, shard: Path, keys: list[str]) -> None:
         for key in keys:
             digest, name = key.split("/")
-            self._shards[digest] = shard
+            if shard in self._held or self._shards.get(digest) not in self._held:
+                self._shards[digest] = shard
             self._names.add(name)

@@ -16,7 +16,7 @@ from wsl.data.datamodule import Batches
 from wsl.engine import ranks
 from wsl.engine.archives import read_archive
 from wsl.engine.batches import loader_options
-from wsl.engine.run import Run
+from wsl.engine.run import CHECKPOINTS, Run
 from wsl.engine.seeds import reseed, seeded
 from wsl.engine.trainer import quiet_trainer
 
@@ -68,7 +68,7 @@ def fit(
 ) -> None:
     """Go on from a checkpoint only if it had the same settings, `inputs` and starting weights."""
     key = f"{name}-{fingerprint(run.fingerprint, inputs, weights(module))[:12]}"
-    checkpoint = run.folder / "checkpoints" / f"{key}.ckpt"
+    checkpoint = run.folder / CHECKPOINTS / f"{key}.ckpt"
     table = CSVLogger(run.folder / "logs", name)  # a new version at each start
     board = TensorBoardLogger(table.save_dir, table.name, table.version, default_hp_metric=False)
     saving = ModelCheckpoint(checkpoint.parent, key, enable_version_counter=False)

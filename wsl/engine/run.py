@@ -9,8 +9,11 @@ from pathlib import Path
 import torch
 
 from wsl.core.files import write_whole
+from wsl.core.timeline import Timeline
 from wsl.engine import ranks
 from wsl.engine.devices import CPU
+
+CHECKPOINTS = "checkpoints"
 
 
 @dataclass
@@ -32,6 +35,7 @@ class Run:
     pending: Path | None = None
     inputs: list[Path] = field(default_factory=list)
     metrics: dict[str, float] = field(default_factory=dict)
+    timeline: Timeline = field(default_factory=Timeline)
 
     @property
     def title(self) -> str:
@@ -44,7 +48,8 @@ class Run:
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
         start = time.perf_counter()
-        yield
+        with self.timeline.stage(name):
+            yield
         before = self.metrics.get(f"seconds/{name}", 0)
         self.metrics[f"seconds/{name}"] = round(before + time.perf_counter() - start, 3)
 

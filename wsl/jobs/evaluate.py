@@ -14,6 +14,7 @@ from wsl.engine.launch import launch
 from wsl.engine.run import Run
 from wsl.evaluation.matching import by_names, transfer
 from wsl.jobs.folder import SCORED
+from wsl.jobs.forecast import detection_stages, expect
 from wsl.jobs.publish import check_exports, check_onnx, write_exports, write_report
 from wsl.jobs.scoring import matched_classes, record_detector_scores
 from wsl.jobs.session import Session
@@ -74,6 +75,8 @@ def _evaluate(session: Session, settings: EvalSettings, given: Path) -> None:
     session.start(collection)
     if model is not None:
         announce(source, run.device)
+        stages = detection_stages(settings, model, len(collection.photos), cached=True)
+        expect(run, settings, stages)
         found = Detection(run, model, source).boxes(matches)
     if ranks.rank():
         return

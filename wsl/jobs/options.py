@@ -42,6 +42,7 @@ class JobOptions(ReaderOptions, total=False):
     out: AnyPath | None
     overwrite: bool
     cache: AnyPath | None
+    cache_limit: float
     device: str
     devices: int
     nodes: int

@@ -17,6 +17,7 @@ from wsl.detectors.saved import model_file
 from wsl.engine import ranks
 from wsl.engine.launch import launch
 from wsl.jobs.folder import PREDICTED
+from wsl.jobs.forecast import detection_stages, expect
 from wsl.jobs.journal import PHOTOS_A_WRITE, Journal, Result
 from wsl.jobs.ledger import digest_of
 from wsl.jobs.publish import (
@@ -73,6 +74,7 @@ def _predict_photos(
     check_masks(settings.masks, source.collection)
     session.start(source.collection)
     announce(source, run.device)
+    expect(run, settings, detection_stages(settings, model, len(photos), cached=False))
     journal, skipped = open_journal(), dict(source.skipped)
     with run.stage("detection"):
         _detect(model, photos, settings.threshold, journal, skipped)

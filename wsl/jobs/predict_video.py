@@ -14,6 +14,7 @@ from wsl.data.frames import describe_clip, frame_times, timed_frames
 from wsl.data.source import listed
 from wsl.detectors.model import Model
 from wsl.engine import ranks
+from wsl.jobs.forecast import expect, video_stages
 from wsl.jobs.journal import PHOTOS_A_WRITE, Journal, Result
 from wsl.jobs.publish import check_masks, write_exports
 from wsl.jobs.session import Session
@@ -38,6 +39,7 @@ def predict_video(
         clip = _read(path)
     check_masks(settings.masks, whole := Collection.untagged(str(path), [clip], []))
     session.start(whole)
+    expect(run, settings, video_stages(settings))
     journal = open_journal()
     with run.stage("detection"):
         frames = _detect(model, clip, settings, journal)

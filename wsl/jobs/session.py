@@ -5,25 +5,29 @@ Whatever it changes in the process, such as seeds and the logger's level, it put
 
 import json
 import logging
+import math
 import random
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from logging.handlers import MemoryHandler
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
 from wsl.core.collection import Collection
+from wsl.core.files import partial_files
+from wsl.data.cache.usage import using
 from wsl.detectors.saved import FILE
 from wsl.engine import ranks
 from wsl.engine.devices import choose_device, choose_dtype
-from wsl.engine.run import Run
+from wsl.engine.run import CHECKPOINTS, Run
 from wsl.engine.seeds import seeded
 from wsl.jobs.folder import METRICS, RunFolder
 from wsl.jobs.lock import STATE, locked
-from wsl.jobs.settings import JobSettings, fingerprint_of
+from wsl.jobs.settings import GB, JobSettings, fingerprint_of
 from wsl.outputs.labels import labels_csv
 
 log = logging.getLogger("wsl")
@@ -62,6 +66,7 @@ class Session:
         self.run.pending = self._folder.ledger.pending
         self._early = MemoryHandler(capacity=1)  # keeps all records until it has a target
         self._claimed = False
+        self._cache_limit = settings.cache_limit * GB if results else math.inf
 
     def __enter__(self) -> "Session":
         with ExitStack() as self._exits:
@@ -72,11 +77,12 @@ class Session:
                     self._claim()
                 if self._folder.results:
                     self._folder.check()
+            self._exits.enter_context(using(self.run.cache, self._cache_limit))
             self._exits = self._exits.pop_all()
         return self
 
-    def __exit__(self, *error: object) -> None:
-        self._exits.close()
+    def __exit__(self, *error: Any) -> None:
+        self._exits.__exit__(*error)
 
     def start(self, collection: Collection) -> None:
         """Call it once the input is checked."""
@@ -115,6 +121,9 @@ class Session:
         if not self._claimed:
             self._exits.enter_context(locked(self.run.folder))
             self._claimed = True
+            for name in (STATE, CHECKPOINTS):  # only the holder of the lock writes there
+                for left in partial_files(self.run.folder / name):
+                    left.unlink()
             self._folder.ledger.settle()
             self._exits.callback(self._folder.ledger.settle)
 

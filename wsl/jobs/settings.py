@@ -8,10 +8,10 @@ from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from wsl.core.errors import WslError
+from wsl.core.errors import WslError, check_range
 from wsl.core.files import fingerprint
 from wsl.core.plugins import Part
-from wsl.core.settings import MethodSettings, Range, Settings, chosen_from, plain
+from wsl.core.settings import MethodSettings, Range, Settings, as_number, chosen_from, plain
 from wsl.detectors.saved import THRESHOLD
 from wsl.discovery.settings import CaptionsSettings, TagsLargeSettings, TagsSettings
 from wsl.mining.settings import MiningSettings, VideoMiningSettings
@@ -35,8 +35,10 @@ INPUT_PATHS = (
 # These say where and how work is done, not what it gives.
 INCIDENTAL = (
     "out", "overwrite", "cache", "device", "devices", "nodes", "report", "export", "objective",
-    "dry_run", "masks",
+    "dry_run", "masks", "cache_limit",
 )  # fmt: skip
+GB, MAX_CACHE_LIMIT = 10**9, 10**6
+CACHE_LIMIT = 50  # GB: enough to train and score `tags_large` on VOC, the manual's largest job
 
 
 def fingerprint_of(config: Mapping[str, Any]) -> str:
@@ -57,6 +59,12 @@ def _default_cache() -> str:
     return os.environ.get("WSL_CACHE") or f"{shared}/wsl"
 
 
+def _default_cache_limit() -> float:
+    limit = as_number(os.environ.get("WSL_CACHE_LIMIT") or str(CACHE_LIMIT))
+    check_range("WSL_CACHE_LIMIT", limit, 0, MAX_CACHE_LIMIT, whole=False)
+    return limit
+
+
 @dataclass(frozen=True)
 class JobSettings(Settings):
     data: Part = chosen_from("data", "demo")
@@ -64,6 +72,10 @@ class JobSettings(Settings):
     overwrite: bool = False
     """Allow replacing what another command wrote to `out`."""
     cache: str | Path = field(default_factory=_default_cache)
+    cache_limit: Annotated[float, Range(0, MAX_CACHE_LIMIT)] = field(
+        default_factory=_default_cache_limit
+    )
+    """In GB. Beyond it, what was used longest ago and is not in use is deleted."""
     device: str = "auto"
     devices: Annotated[int, Range(1, 64)] = 1
     """Processes on each machine, one for each GPU."""

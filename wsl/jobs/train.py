@@ -23,6 +23,7 @@ from wsl.evaluation.precision import Curve
 from wsl.evaluation.tightness import tightness
 from wsl.jobs.dry_run import rehearse
 from wsl.jobs.folder import TRAINED
+from wsl.jobs.forecast import expect, training_stages
 from wsl.jobs.publish import (
     ONNX,
     check_exports,
@@ -72,6 +73,7 @@ def _train(settings: TrainSettings) -> dict[str, float]:
         experiment: Experiment = method(run, source.collection, settings.experiment)
         session.start(experiment.collection)
         notes = _describe(run, source, experiment.collection)
+        expect(run, settings, training_stages(settings, experiment.collection))
         found = experiment.annotate()
         for name, (header, *rows) in experiment.tables().items():
             run.write(name, csv_text(list(map(str, header)), rows))
@@ -133,6 +135,7 @@ def _dry_run(settings: TrainSettings) -> dict[str, float]:
         source = _read(run, settings)
         collection = rehearse(method, run, source.collection, settings.experiment)
         _describe(run, source, collection)
+        expect(run, settings, training_stages(settings, collection))
         file = session.write_labels_alone(collection)
         log.info("Nothing was trained. The labels, as they were understood, are in %s", file)
     return run.metrics

@@ -23,6 +23,14 @@ def csv_bytes(text: str) -> bytes:
     return text.encode("ascii" if text.isascii() else "utf-8-sig", "backslashreplace")
 
 
+def size_text(size: float) -> str:
+    """Bytes, in the decimal units in which disks are sold."""
+    for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6)):
+        if size >= scale:
+            return f"{size / scale:.1f} {unit}"
+    return f"{size / 1e3:.1f} kB"
+
+
 def aligned(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     cells = [[str(cell) for cell in row] for row in [header, *rows]]
     first, *others = (max(map(len, column)) for column in zip(*cells, strict=True))
