@@ -56,11 +56,12 @@ def test_a_stage_outside_the_plan_is_named_and_keeps_the_place(wait):
         with line.stage("other"):
             wait(1000)
             assert line.describe(1000, 70) == "other, run ends in ~2 min"
-        assert line.describe(0, None) == "2/4 train"
+        assert line.describe(0, None) == "2/4 train, run ends in ~2 min"
 
 
 def test_a_bar_shows_the_run_only_within_a_stage():
     with Timeline(PLAN).stage("tokens"), progress("Extracting", total=4) as bar:
+        assert str(bar).startswith("[1/4 tokens] Extracting:")
         bar.update()
         assert re.match(r"\[1/4 tokens, run ends in ~\d+ s] Extracting: +25%", str(bar))
     with progress("Extracting", total=4) as bar:

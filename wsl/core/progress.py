@@ -9,6 +9,9 @@ from tqdm import tqdm
 
 from wsl.core import timeline
 
+# A loop's first items wait for weights and workers, so its speed counts only after either of these.
+STEADY_SHARE, STEADY_SECONDS = 0.1, 20
+
 
 class _Bar(tqdm):
     """Within a stage, its title follows the run's progress."""
@@ -22,7 +25,8 @@ class _Bar(tqdm):
         values = super().format_dict
         if self._timeline is not None and "prefix" in values:
             done, total, elapsed = values["n"], values["total"], values["elapsed"]
-            left = (total - done) * elapsed / done if total and done else None
+            steady = total and done and (done >= STEADY_SHARE * total or elapsed >= STEADY_SECONDS)
+            left = (total - done) * elapsed / done if steady else None
             values["prefix"] = f"[{self._timeline.describe(elapsed, left)}] {values['prefix']}"
         return values
 

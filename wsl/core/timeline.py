@@ -53,21 +53,21 @@ class Timeline:
         text = self._name
         if self._is_planned():
             text = f"{self._place + 1}/{len(self.plan)} {text}"
-        if left is not None and (whole := self.seconds_left(elapsed, left)) is not None:
+        if (whole := self.seconds_left(elapsed, left)) is not None:
             text += f", run ends in {_duration(whole)}"
         return text
 
-    def seconds_left(self, elapsed: float, left: float) -> float | None:
+    def seconds_left(self, elapsed: float, left: float | None) -> float | None:
         """Later stages are expected to keep the pace of those so far."""
         pace = _pace(self._earlier)
         if self._is_planned():
             planned = self.plan[self._place].seconds
             spent = self._spent + time.perf_counter() - self._began
-            if pace is None or elapsed + left >= MAIN_LOOP * pace * planned:
+            if left is not None and elapsed + left >= MAIN_LOOP * (pace or 0) * planned:
                 pace = _pace([*self._earlier, (spent + left, planned)])
-            else:
-                left = max(left, pace * planned - spent)
-        if pace is None:
+            elif pace is not None:
+                left = max(left or 0, pace * planned - spent)
+        if pace is None or left is None:
             return None
         return left + pace * sum(one.seconds for one in self.plan[self._place + 1 :])
 

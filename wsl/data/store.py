@@ -25,7 +25,7 @@ class Store:
     safetensors file with the keys `<digest>/<name>`. It appears whole, under a name of its own, so
     that a killed run loses only the shards in hand, and several runs can write at once.
 
-    Ask whether a record is there before reading it: a yes keeps its shard from eviction.
+    A record that was found with `in`, read or written is kept from eviction until the run ends.
     """
 
     def __init__(self, cache: Path, kind: str, settings: Mapping[str, Any]) -> None:
@@ -72,13 +72,13 @@ class Store:
 
     def read(self, digest: str, *names: str) -> Record:
         """The named tensors, or all. Their pages are given back when the tensors are dropped."""
-        with safe_open(self._shards[digest], "pt") as file:
+        with safe_open(self._shard(digest), "pt") as file:
             return {name: file.get_tensor(f"{digest}/{name}") for name in names or self._names}
 
     def read_many(self, digests: Sequence[str], name: str) -> list[Tensor]:
         """Copies of one small tensor of many images, opening each shard once."""
         with ExitStack() as stack:
-            shards = {self._shards[digest] for digest in digests}
+            shards = {self._shard(digest) for digest in digests}
             files = {shard: stack.enter_context(safe_open(shard, "pt")) for shard in shards}
             return [files[self._shards[d]].get_tensor(f"{d}/{name}").clone() for d in digests]
 
@@ -95,6 +95,11 @@ class Store:
         write_whole(shard, content)
         self._held.add(shard)
         self._index(shard, list(tensors))
+
+    def _shard(self, digest: str) -> Path:
+        if digest not in self:
+            raise KeyError(digest)
+        return self._shards[digest]
 
     def _index(self, shard: Path, keys: list[str]) -> None:
         for key in keys:
