@@ -75,7 +75,7 @@ def test_scoring_a_file_imports_no_network(tmp_path):
     arguments = ["results=found.json", "data.images=8", "cache=cache", "out=scores"]
     modules = imported("evaluate", *arguments, cwd=tmp_path)
     assert (tmp_path / "scores/metrics.json").exists()
-    assert not modules & {"torchvision", "timm", "pytorch_lightning", "lightning_fabric"}
+    assert not modules & {"torchvision", "timm", "pytorch_lightning", "lightning_fabric", "scipy"}
 
 
 def imported(name, *arguments, cwd):

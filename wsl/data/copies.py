@@ -7,9 +7,8 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import torch
 from PIL import Image
-from scipy.cluster.hierarchy import DisjointSet
-from scipy.spatial import KDTree
 from torch import Tensor
 
 from wsl.core.collection import ABSENT, PRESENT, UNKNOWN, Photo
@@ -18,6 +17,7 @@ from wsl.data.images import open_photo
 log = logging.getLogger(__name__)
 
 CANDIDATES = 4  # for each photo, so that frames of one fixed camera cost no more than other photos
+FEW_PHOTOS = 1000  # all pairs of so many are compared sooner than SciPy is imported
 # The largest difference, in grey levels, that saving again or scaling makes to any pixel.
 SKETCH_TOLERANCE, DETAIL_TOLERANCE = 5, 24
 DETAIL = 96  # the side at which two photos are compared, so that a small object still shows
@@ -52,6 +52,8 @@ def spare_copies(photos: Sequence[Photo], labels: Tensor) -> Tensor:
 
 def copy_groups(photos: Sequence[Photo]) -> list[list[int]]:
     """Every photo's number, in one list with those of its copies."""
+    from scipy.cluster.hierarchy import DisjointSet
+
     distinct = list({photo.digest: photo for photo in photos}.values())
     sets = DisjointSet(photo.digest for photo in distinct)
     outline = _miniatures(distinct, OUTLINE, 2 * OUTLINE)
@@ -70,6 +72,12 @@ def _candidates(photos: Sequence[Photo]) -> list[tuple[int, int]]:
     if not all(photo.sketch for photo in photos):
         return []
     sketches = np.stack([np.frombuffer(photo.sketch, np.uint8) for photo in photos])
+    if len(photos) <= FEW_PHOTOS:
+        distances = torch.pdist(torch.from_numpy(sketches).float(), torch.inf)
+        if (distances > SKETCH_TOLERANCE).all():
+            return []
+    from scipy.spatial import KDTree
+
     _, nearest = KDTree(sketches).query(
         sketches, CANDIDATES + 1, p=np.inf, distance_upper_bound=SKETCH_TOLERANCE + 0.5
     )

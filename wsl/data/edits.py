@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from scipy.spatial import KDTree
 from torch import Tensor
 
 from wsl.core.boxes import Detections
@@ -119,6 +118,8 @@ def _points(read: CocoFile, original: Original) -> tuple[Tensor, Tensor]:
 
 
 def _has_twin(points: Tensor, among: Tensor) -> Tensor:
+    from scipy.spatial import KDTree  # slow to import, and every command imports this file
+
     distance, _ = KDTree(among.numpy()).query(points.numpy(), p=torch.inf, distance_upper_bound=1)
     return torch.as_tensor(distance).isfinite()
 
