@@ -45,13 +45,16 @@ def _tags(settings: TagsSettings, photos: int) -> list[Stage]:
             Stage("detector", 0.004 * max(examples, detector.least_steps * detector.batch_size)),
             Stage("relabelling", 0.025 * photos),
         ]
-    if detector.rounds and detector.kind == "cascade":
+    if detector.rounds and detector.kind in ("cascade", "edge"):
         cascade = settings.cascade
         megapixels = max(cascade.megapixels, photos * cascade.min_size**2 / 1e6)
         stages += [
             Stage("crops", 0.8 * megapixels, 6 * megapixels),
             Stage("detector", 0.25 * megapixels * cascade.epochs),
         ]
+    if detector.rounds and detector.kind == "edge":
+        passes = settings.edge.megapixels * settings.edge.epochs
+        stages += [Stage("teaching", 0.15 * photos), Stage("edge", 0.6 * passes)]
     return stages
 
 
