@@ -43,6 +43,9 @@ CASES = {
     "an orange cat and an orange": {"cat": 1, "orange": 1},
     "a man skis down a snow covered hill": {"man": 1, "hill": 1},
     "a photo of a slice of pizza in front of a building": {"pizza": 1, "building": 1},
+    "Steel Monitor Stand, 40 cm, XR200 w/ 2 drawers": {"stand": 1, "drawer": 2},
+    "a hot dog stand": {"hot dog": 1},
+    "Heart size is within normal limits. Mild basilar crowding": {"heart": 1, "crowding": 1},
     "": {},
     "so very nice!": {},
 }

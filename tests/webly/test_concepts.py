@@ -1,6 +1,7 @@
 import math
 from itertools import combinations
 from pathlib import Path
+from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
@@ -11,17 +12,34 @@ from hypothesis import strategies as st
 from wsl.core.collection import Collection, Photo
 from wsl.text.synonyms import Synonyms
 from wsl.webly import cover
+from wsl.webly.concepts import Concepts
 from wsl.webly.refine import Refinement, penalty
+from wsl.webly.settings import ConceptSettings
 from wsl.webly.visual import centred, visualness
 from wsl.webly.vocabulary import (
     label_photos,
     merge_words,
     min_photos,
+    name_concepts,
     parse_corpus,
-    photo_counts,
 )
 
 CAPTIONS = [["a man and a woman", "a woman with two dogs", "a dog"], ["a woman"], ["a cat"], [""]]
+
+
+def captioned(captions):
+    photos = [Photo(i, str(i), Path(), 1, 1, str(i)) for i in range(len(captions))]
+    return Collection("here", photos, [], [], torch.zeros(len(photos), 0), captions)
+
+
+def labelled(captions, merge=True):
+    """Each concept's count in each photo, or -1 for unknown."""
+    collection = captioned(captions)
+    parsed = parse_corpus(collection, "lexicon")
+    concept_of = merge_words(parsed, Synonyms()) if merge else {}
+    result = label_photos(collection, [name_concepts(c, concept_of) for c in parsed], 1, Synonyms())
+    table = torch.where(result.labels < 0, -1, result.min_objects().long())
+    return dict(zip(result.classes, table.T.tolist(), strict=True))
 
 
 @pytest.mark.parametrize(
@@ -40,13 +58,42 @@ CAPTIONS = [["a man and a woman", "a woman with two dogs", "a dog"], ["a woman"]
     ],
 )
 def test_counts_are_the_largest_over_captions_and_a_woman_is_no_negative_of_man(merge, expected):
-    photos = [Photo(i, str(i), Path(), 1, 1, str(i)) for i in range(4)]
-    collection = Collection("here", photos, [], [], torch.zeros(4, 0), CAPTIONS)
-    parsed = parse_corpus(collection, "lexicon")
-    concept_of = merge_words(parsed, Synonyms()) if merge else {}
-    result = label_photos(collection, [photo_counts(c, concept_of) for c in parsed], 1, Synonyms())
-    table = torch.where(result.labels < 0, -1, result.min_objects().long())
-    assert dict(zip(result.classes, table.T.tolist(), strict=True)) == expected
+    assert labelled(CAPTIONS, merge) == expected
+
+
+@pytest.mark.parametrize(
+    ("captions", "expected"),
+    [
+        (["No fracture."], 0),
+        (["Possible fracture."], -1),
+        (["Unremarkable."], -1),
+        (["Possible fracture.", "Two fractures."], 2),
+        (["No displaced fracture.", "A fracture cannot be excluded."], -1),
+        (["A small fracture.", "No fracture."], -1),
+        (["A rib fracture.", "No rib fracture."], -1),
+        (["A rib fracture.", "No skull fracture."], 1),
+        (["A fracture.", "The fracture is old.", "No fracture."], 1),
+        (["A fracture on the left, and no fracture on the right."], 1),
+    ],
+)
+def test_denials_hedges_and_contradictions_reach_the_labels(captions, expected):
+    assert labelled([captions, ["a fracture"]])["fracture"] == [expected, 1]
+
+
+def test_a_hedge_spares_relatives_and_a_denial_does_not():
+    captions = [["a man and a woman"], ["a woman and no man"], ["perhaps a boy"], ["no woman"]]
+    assert labelled(captions, merge=False) == {"man": [1, 0, -1, 0], "woman": [1, 1, -1, 0]}
+    assert labelled([*captions, ["a man", "no woman"]]) == {"person": [2, 1, -1, 0, 1]}
+
+
+def test_a_denied_photo_stays_a_negative_however_alike_it_looks(monkeypatch):
+    run = MagicMock(classes=None, exclude=None)
+    captions = [["a crack"], ["a wall"], ["a wall with no cracks"], ["a floor"]]
+    concepts = Concepts(run, captioned(captions), ConceptSettings(least_photos=1))
+    alike = torch.tensor([True, True, True, False])[:, None].expand(4, 3)
+    monkeypatch.setattr(concepts, "_visualness", lambda *_: (np.ones(3), alike))
+    pruned = concepts.prune(concepts.collection, MagicMock())
+    assert pruned.labels[:, pruned.classes.index("crack")].tolist() == [1, -1, 0, 0]
 
 
 def test_the_least_frequency_is_the_papers_at_its_size():

@@ -26,11 +26,30 @@ ASPECTS = _set("""picture photo photograph image shot view closeup close_up snap
 kind type sort piece slice bit half part side front back top middle edge end bottom center centre
 rear""")
 # After a noun, these are that noun still: a pizza slice is pizza.
-PORTIONS = _set("slice piece wedge chunk floret herd flock")
+PORTIONS = _set("slice piece wedge chunk floret herd flock tip")
 # A numeral before one of these measures something, and counts nothing.
 UNITS = _set("""year yr month week day hour minute story storey floor level tier tiered layer lane
 way door wheel wheeled legged foot feet ft inch metre meter mile pound lb kg liter litre gallon oz
 piece seat seater engine speed star point dollar cent percent am pm o mph""")
+MEASURES = _set("mm cm km ml cc oz lb lbs kg mg ft qt gb tb mb ghz mhz rpm")
+# These report on a thing, and are none: "no evidence of a fracture" denies the fracture.
+# Reports have "XXXX" where a word was blanked.
+SIGNS = _set("evidence finding sign indication suggestion presence appearance xxxx")
+# To deny one of these leaves its object standing: "no change of the effusion".
+CHANGES = _set("""change increase decrease reduction improvement progression worsening development
+growth""")
+# No box can hold these. After a noun they are that noun still: "heart size" names the heart.
+ABSTRACT = (
+    (SIGNS - {"sign"})
+    | (CHANGES - {"growth"})
+    | _set("""size limit interval comparison
+evaluation correlation examination exam configuration technique amount degree aspect addition
+placement""")
+)
+SEEN = _set("""seen identified visualized visualised visible present evident apparent appreciated
+demonstrated detected observed found noted shown pictured""")
+# After a subject, these begin the place where it is.
+PLACES = _set("of in on at within along near over under behind")
 
 # Closed classes, by the parser's name for each.
 FUNCTION_WORDS = {
@@ -40,13 +59,13 @@ FUNCTION_WORDS = {
         "definite": "the this my your his her its our their whose",
         "many": "these those several many few both multiple various numerous",
         "some": "some any all much more most other such",
-        "no": "no without neither sans",
+        "versus": "versus vs",
         "not": "not n't never",
         "and": "and & plus",
         "or": "or nor",
         "to": "to",
-        "subject": "i you he she it we they who which that someone somebody everyone nobody "
-        "will would could should may might must does do did",
+        "subject": "i you he she it we they who which that someone somebody everyone nobody",
+        "modal": "will would could should may might must does do did",
         "be": "is are was were be been being am has have had",
         "link": "of in on at with by near next beside behind under underneath beneath below above "
         "over atop inside outside into onto from for through across along alongside down up off "
@@ -84,15 +103,18 @@ laptop keyboard racket racquet broccoli skateboard surfboard snowboard frisbee m
 building ceiling railing awning clothing duckling dumpling sibling pudding icing frosting topping
 sapling seedling earring stocking lightning evening morning wedding bedding family butterfly jelly
 belly lily trolley sled steed jersey bunny puppy kitty pony teddy baby lady guy kid hydrant
-steer moped""")
+steer moped urinal infiltrate implant scarring thickening swelling bruising bleeding pitting
+shelving flooring wiring piping""")
 ACTIONS = _set("""ride watch pose smile rest jump swing walk look stand sit lie lay play run
 sleep graze travel wait hold talk drive work race eat stare gaze glance lean lounge relax
 hang pass cross fly float surf skate swim climb leap throw catch hit kick serve cut pull push feed
 pet kiss hug dance shop cook perch roam peek peer sniff lick chase attempt use show share enjoy
 move head turn land stop grab reach return display feature face point cruise glide gather""")
+# At the end of a title these are its noun: "Quartz Watch", "Monitor Stand".
+ACTION_OR_THING = _set("watch drive stand display rest")
 ADJECTIVES = _set("""pink purple silver gold tan beige gray grey brown blue green red white black
 yellow teal maroon turquoise navy blond blonde cute furry fluffy grassy snowy sandy messy lone
-single double giant mini miniature antique vintage asleep right left half""")
+single double giant mini miniature antique vintage asleep right left half patchy close""")
 ADJECTIVE_OR_THING = _set("orange remote adult male female vegetable teen individual safe olive")
 # Before a word that may be a verb, these are its subject and not the start of a compound.
 ACTORS = _set("""man woman boy girl person guy lady child kid player skier surfer skater rider

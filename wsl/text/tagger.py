@@ -21,14 +21,17 @@ _NOT_PROSE = re.compile(
     re.IGNORECASE,
 )
 _HASHTAG = re.compile(r"#([^\W\d]\w*)")
+_SHORT_FORMS = {"w/o": "without", "w/": "with", "r/o": "rule out", "cannot": "can not",
+                "can't": "can not", "vs.": "versus"}  # fmt: skip
+_SHORT_FORM = re.compile(r"\b(?:[wr]/o\b|w/|cannot\b|can't\b|vs\.)")
 _WORDS = RegexpTokenizer(
-    r"[txe]-[^\W\d_]+|\d+(?:[.,:]\d+)*[^\W_]*|[^\W_]+?(?=n't\b)|n't|'s\b|'(?:re|m|ve|ll|d)\b"
+    r"[txe]-[^\W\d_]+|[^\W_]+-free\b|\d+(?:[.,:]\d+)*[^\W_]*|[^\W_]+?(?=n't\b)|n't|'s\b|'(?:re|m|ve|ll|d)\b"
     r"|[^\W_]+|[.,;:!?()|&/$#\n]|(?<=\s)[-–—]|[^\w\s\x00-\x7f]"
 )
 _SUFFIXES = [
     (r"'|.*ly$", "RB"),
     (r"\W", "."),
-    (r"\d|.*(ous|ful|less|ish)$", "JJ"),
+    (r"\d|.*(ous|ful|less|ish|-free)$|.{3,}([eiu]lar|[cinr]al|ic|ary|like)$", "JJ"),
     (r".{3,}ing$", "VBG"),
     (r".{3,}ed$", "VBN"),
     (r"", "NN"),
@@ -39,7 +42,7 @@ def words(caption: str) -> list[str]:
     """In lower case, without links and addresses. Each hashtag is a phrase of its own."""
     text = unicodedata.normalize("NFKC", caption).replace("’", "'").replace("&amp;", "&")
     text = _HASHTAG.sub(_hashtag, _NOT_PROSE.sub(" . ", text))
-    return _WORDS.tokenize(text.lower())
+    return _WORDS.tokenize(_SHORT_FORM.sub(lambda form: f"{_SHORT_FORMS[form[0]]} ", text.lower()))
 
 
 def _hashtag(match: re.Match[str]) -> str:
@@ -92,3 +95,9 @@ def singular(word: str) -> str:
 def may_be_verb(stem: str) -> bool:
     forms = (stem + "ing", stem.removesuffix("e") + "ing", stem + stem[-1] + "ing")
     return any(form in lexicon() for form in forms)
+
+
+def verb_stems(gerund: str) -> set[str]:
+    """The plain forms that a word in -ing may have."""
+    stem = gerund.removesuffix("ing")
+    return {stem, stem + "e", stem[:-1], stem.removesuffix("y") + "ie"}

@@ -1,14 +1,16 @@
 """A caption as the few kinds of word that its noun phrases depend on."""
 
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
 from wsl.text import english
+from wsl.text.cues import DENIES, FIRST_WORDS, cue_at
 from wsl.text.tagger import Tagger, may_be_verb, singular, words
 
 
 class Word(NamedTuple):
-    """`kind` is a function word's class, or number, adjective, gerund, noun, comma or stop.
+    """`kind` is a function word's class or a cue's, or number, adjective, gerund, noun or stop.
 
     A `noun` is anything that may be one. `verb` says that it may also be a verb, and `action` that
     it usually is.
@@ -23,23 +25,40 @@ class Word(NamedTuple):
 
 
 STOP = Word(".", "stop")
+ARTICLES = ("one", "definite")
 _FIRST_HALVES = {compound.split()[0] for compound in english.COMPOUNDS}
 _PUNCTUATION = {",": "comma", "/": "comma", "'s": "possessive", "#": "label", "$": "label"}
-_TAGS = {"JJ": "adjective", "RB": "adverb", "IN": "link", "RP": "link", "MD": "subject"}
+_PUNCTUATION |= {"(": "aside"}
+_TAGS = {"JJ": "adjective", "RB": "adverb", "IN": "link", "RP": "link", "MD": "modal"}
 
 
 def read_words(caption: str, tagger: Tagger) -> list[Word]:
-    """A known compound is one word. The list ends with a stop."""
+    """A known compound is one word, and so is a cue. The list ends with a stop."""
     result: list[Word] = []
-    for text, tag in tagger(words(caption)):
-        word = _classify(text, tag)
-        if result and result[-1].text in _FIRST_HALVES:
+    for word in _with_cues(words(caption), tagger):
+        text = word.text
+        if word.kind == DENIES and text == "no" and result and result[-1].kind in ARTICLES:
+            word = Word(text, "adjective")  # "a no parking sign"
+        elif result and result[-1].text in _FIRST_HALVES:
             stem = singular(text)
             compound = english.COMPOUNDS.get(f"{result[-1].text} {stem}")
             if compound and not (word.plural and word.action):  # "the bus stops"
                 word = Word(f"{result.pop().text} {text}", "noun", compound, stem != text)
         result.append(word)
     return [*result, STOP]
+
+
+def _with_cues(texts: list[str], tagger: Tagger) -> Iterator[Word]:
+    ended, end = [*texts, STOP.text], 0
+    for place, (text, tag) in enumerate(tagger(texts)):
+        if place < end:
+            continue
+        if text in FIRST_WORDS and (cue := cue_at(ended, place)):
+            kind, end = cue
+            end -= ended[end - 1] in ".,"  # a cue may need the mark, but does not own it
+            yield Word(" ".join(texts[place:end]), kind)
+        else:
+            yield _classify(text, tag)
 
 
 @lru_cache(maxsize=200_000)
@@ -50,7 +69,8 @@ def _classify(text: str, tag: str) -> Word:
         return Word(text, "number")
     if not text[0].isalnum():
         return Word(text, _PUNCTUATION.get(text, "adverb" if text[0] == "'" else "stop"))
-    if text in english.ADJECTIVES or text[0].isdigit() or len(text) == 1:
+    code = len(text) == 1 or any(map(str.isdigit, text))  # a size, or a model's number
+    if text in english.ADJECTIVES or text in english.MEASURES or code:
         return Word(text, "adjective")
     stem = singular(text)
     thing = stem in english.THINGS or stem in english.ADJECTIVE_OR_THING or stem in english.ACTORS

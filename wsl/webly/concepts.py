@@ -3,7 +3,7 @@
 import json
 import logging
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -27,8 +27,9 @@ from wsl.webly.vocabulary import (
     label_photos,
     merge_words,
     min_photos,
+    name_concepts,
     parse_corpus,
-    photo_counts,
+    word_uses,
 )
 
 log = logging.getLogger(__name__)
@@ -58,13 +59,14 @@ class Concepts:
         with run.stage("parsing"):
             parsed = parse_corpus(collection, self.settings.tagger)
             concept_of = merge_words(parsed, synonyms) if self.settings.merge else {}
-            named = [photo_counts(captions, concept_of) for captions in parsed]
+            named = [name_concepts(captions, concept_of) for captions in parsed]
             self.collection = self._chosen(
                 label_photos(collection, named, min_uses, synonyms), synonyms
             )
         self.words: dict[str, list[str]] = defaultdict(list)
-        for word, _ in Counter(w for c in parsed for counts in c for w in counts).most_common():
+        for word, _ in word_uses(parsed).most_common():
             self.words[concept_of.get(word, word)].append(word)
+        self.denied = [own.denied for own in named]
         self.rows: list[dict[str, Any]] = []
 
     def _chosen(self, collection: Collection, synonyms: Synonyms) -> Collection:
@@ -109,7 +111,7 @@ class Concepts:
         if self.settings.doubt or (min_ap and self.settings.examples == "corpus"):
             aps, alike = self._visualness(collection, extraction)
             if self.settings.doubt:
-                doubted = alike & (collection.labels == ABSENT)
+                doubted = alike & (collection.labels == ABSENT) & ~self._denials(collection)
                 collection = replace(
                     collection, labels=collection.labels.masked_fill(doubted, UNKNOWN)
                 )
@@ -140,6 +142,15 @@ class Concepts:
             )
         log.info("%d of %d concepts can be seen, and are kept.", len(kept), len(aps))
         return collection.with_classes(kept)
+
+    def _denials(self, collection: Collection) -> torch.Tensor:
+        """The (photos, concepts) that a caption says are not there, whatever they look like."""
+        column = {name: label for label, name in enumerate(collection.classes)}
+        denials = torch.zeros(collection.labels.shape, dtype=torch.bool)
+        for image, denied in enumerate(self.denied):
+            for name in denied & column.keys():
+                denials[image, column[name]] = True
+        return denials
 
     def _write(self) -> None:
         content = {"format_version": FORMAT_VERSION, "concepts": self.rows}
