@@ -1,5 +1,6 @@
 import pytest
 import torch
+from sklearn.svm import LinearSVC
 
 from wsl import WslError
 from wsl.mining.bags import Bags
@@ -73,6 +74,23 @@ def test_the_baselines_find_a_planted_object(scorer):
     if isinstance(scorer, IntraClass):  # whole images are alike too; start most bags at the object
         problem.bags.saliency[3:80:8] = 1
     assert (fuse(problem, [(scorer, 1.0)])[0] % 8).tolist() == [3] * 15
+
+
+def test_mi_svm_from_the_means_agrees_with_an_svm_on_every_negative():
+    """Most regions are small, and there are too many bags for a plane to part their means."""
+    torch.manual_seed(0)
+    mass = 10 + 2000 * torch.rand(600, 20, 1) ** 6
+    rates = torch.rand(600, 1, 12) * torch.rand(600, 20, 12)
+    rates[:200, :, 0] *= 1.2
+    features = normalize(torch.poisson(mass * rates), "root").half()
+    flat = features.flatten(0, 1)
+    bags = Bags(torch.full((600,), 20), torch.zeros(12000, 4), torch.zeros(12000), flat)
+    problem = Problem(bags, torch.arange(200), torch.arange(200, 600), None)
+    x = torch.cat([features[:200].float().mean(dim=1), flat[4000:].float()])
+    svm = LinearSVC(class_weight="balanced", dual=False)
+    svm.fit(x / x.norm(dim=1).mean(), torch.arange(len(x)) < 200)
+    exact = flat[:4000].float() @ torch.from_numpy(svm.coef_[0]).float()
+    assert (problem.best(MiSvm()(problem)) == problem.best(exact)).float().mean() > 0.8
 
 
 def test_a_detector_corrects_a_minority_of_wrong_picks():

@@ -33,6 +33,10 @@ class LinearDetector:
         hardness = self._apply(self._fit(positives), searched)
         hard = searched[hardness.topk(min(HARD_NEGATIVES, len(searched))).indices]
         self.negatives = torch.cat([self.negatives, hard]).unique()
+        return self.scores_without_mining(positives)
+
+    def scores_without_mining(self, positives: Tensor) -> Tensor:
+        """The same, against only the negatives that it has."""
         return self._apply(self._fit(positives), self.problem.rows)
 
     def _fit(self, positives: Tensor) -> Tensor:
@@ -56,6 +60,10 @@ class MiSvm:
     """Starts from each bag's `mean` region, or from the whole `image`, which is its largest region.
 
     Each further round trains on the last one's picks. `rounds=None` goes on until they stay.
+
+    The round on the means mines no hard negatives. Means lie amid the negatives, so nearly all of
+    those count in the loss, and a random sample stands for them. The hardest are the largest
+    regions: with them the SVM learns that small is positive, and picks specks.
     """
 
     def __init__(self, start: str = "mean", rounds: int | None = 1, cost: float = COST) -> None:
@@ -72,8 +80,9 @@ class MiSvm:
         else:
             positives = features[rows[problem.best(volume(problem.bags.boxes[rows]))]]
         detector, picks = LinearDetector(problem, self.cost), rows[:0]
-        for _ in range(self.rounds):
-            scores = detector.scores(positives)
+        for turn in range(self.rounds):
+            on_means = self.start == "mean" and turn == 0
+            scores = (detector.scores_without_mining if on_means else detector.scores)(positives)
             before, picks = picks, rows[problem.best(scores)]
             if torch.equal(before, picks):
                 break
