@@ -22,6 +22,7 @@ from wsl.regions.backbone import BackboneSpec, SavedWeights
 from wsl.regions.cuboids import Cuboids
 from wsl.regions.deep import Fc7, PooledFeatures
 from wsl.regions.encoder import encode
+from wsl.regions.objectness import Objectness
 from wsl.regions.people import People
 from wsl.regions.proposals import SegmentProposals
 from wsl.regions.stip import Stip
@@ -158,6 +159,10 @@ def test_the_stages_outside_those_runs(tmp_path, blocks_image, fixed_weights, mo
         fc7=Fc7(spec("vgg11"), torch.float32),
     )
     check("regions", tmp_path)
+
+    photo, tmp_path = describe_image("a", tmp_path / "a.png"), tmp_path / "objectness"
+    run(photo, proposals=Objectness(3))
+    check("objectness", tmp_path)
 
     still = np.asarray(blocks_image(1).convert("L"))
     frames = [np.roll(still, round(4 * np.sin(t)), 1) for t in range(45)]

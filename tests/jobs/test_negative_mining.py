@@ -28,6 +28,7 @@ def mine(configure, tiny, tmp_path):
         ["features=dinov2", "metric=cosine"],
         ["features=timm", "metric=l2", "normalize=none"],
         ["proposals=selective", "scorers=[saliency]"],
+        ["proposals=objectness", "scorers=[saliency]"],
         ["scorers=[random]"],
     ],
 )

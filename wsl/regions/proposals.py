@@ -1,7 +1,7 @@
 """Candidate boxes, each with a saliency score Φ.
 
 A record holds `boxes`, (regions, 4) in fractions of the image, and `saliency`, (regions,), which
-falls from 1 to 0.
+falls from 1 towards 0.
 """
 
 from typing import Any
@@ -42,12 +42,18 @@ class Proposer(Extractor):
     def settings(self) -> dict[str, Any]:
         return {"revision": 1, "method": self.method, "count": self.count}
 
+    def best_apart(self, boxes: Tensor, score: Tensor, candidates: int) -> Tensor:
+        """The rows to propose, best first, out of the `candidates` that score highest."""
+        best = score.topk(min(len(score), candidates)).indices
+        return best[nms(boxes[best], score[best], OVERLAP)[: self.count]]
+
 
 class SegmentProposals(Proposer):
     """Boxes of the segments in two merge trees over a self-supervised ViT's tokens.
 
     The last block's tree follows what things are. The earlier block's follows how they look, and
-    so parts neighbours of one kind. Φ's weights are the only part that has seen boxes.
+    so parts neighbours of one kind. Φ's weights were chosen on VOC2007's true boxes, and Φ
+    decides which segments are kept. `Objectness` has seen no boxes.
     """
 
     method = "segments"
@@ -66,8 +72,7 @@ class SegmentProposals(Proposer):
         interest = token_saliency(similarity, attention.flatten())
         trees = [_segments(s, width, last, interest) for s in (similarity, early @ early.T)]
         boxes, score = (torch.cat(column) for column in zip(*trees, strict=True))
-        best = score.topk(min(len(score), CANDIDATES * self.count)).indices
-        kept = best[nms(boxes[best], score[best], OVERLAP)[: self.count]]
+        kept = self.best_apart(boxes, score, CANDIDATES * self.count)
         return {"boxes": boxes[kept], "saliency": unit_range(score[kept])}
 
 

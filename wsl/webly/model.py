@@ -19,6 +19,7 @@ from wsl.regions.backbone import Backbone, BackboneSpec, SavedWeights
 from wsl.regions.deep import Fc7, PooledFeatures, PooledTokens
 from wsl.regions.encoder import SHARD_PHOTOS, extract
 from wsl.regions.extractor import Extractor, Sample
+from wsl.regions.objectness import Objectness
 from wsl.regions.proposals import SegmentProposals, SelectiveSearch
 from wsl.regions.tokens import NetworkExtractor, Tokens
 from wsl.webly.stored import Scale
@@ -28,7 +29,15 @@ MAX_BOXES, NMS_IOU = 100, 0.3  # as in R-CNN
 # A file can name only these, so that opening it imports nothing.
 KNOWN: dict[str, Any] = {
     kind.__name__: kind
-    for kind in (Tokens, SegmentProposals, SelectiveSearch, PooledTokens, PooledFeatures, Fc7)
+    for kind in (
+        Tokens,
+        SegmentProposals,
+        Objectness,
+        SelectiveSearch,
+        PooledTokens,
+        PooledFeatures,
+        Fc7,
+    )
 }
 
 
