@@ -39,7 +39,7 @@ from wsl.webly.mil import Keys, MilLearner
 
 SHOWN = ("person", "airplane", "car", "tv")  # the paper's people, airplane, vehicle and monitor
 ABLATIONS = {
-    "As published": [],
+    "Every step": [],
     "Top 1, not counts": ["mil.counts=false"],
     "No concept pruning": ["concepts.least_ap=0"],
     "No patch pruning": ["patches.enabled=false"],

@@ -1,5 +1,5 @@
 # @package _global_
-# Ni et al. 2017, as published.
+# The method of Ni et al. 2017, on our proposals. docs/papers.md lists the departures.
 # Its keys and their defaults are WeblySettings, in wsl/webly/settings.py.
 defaults:
   - /proposals: segments

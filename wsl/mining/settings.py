@@ -36,7 +36,7 @@ class RegionSettings(MethodSettings):
 
 @dataclass(frozen=True)
 class MiningSettings(RegionSettings):
-    """Siva et al. 2012, as published."""
+    """The rule of Siva et al. 2012. By default the proposals and Φ are ours, from DINOv2."""
 
     method = "wsl.mining.method.NegativeMining"
     normalize: Literal["root", "l1", "none"] = "root"
@@ -47,7 +47,7 @@ class MiningSettings(RegionSettings):
     """Of a linear detector, trained on the picks."""
     search: Literal["pruned", "faiss", "approximate"] = "pruned"
     """The first two are exact. The last is for l2 and cosine."""
-    # Our Φ is linear in log-odds, and flatter than the paper's probability, so it is squared.
+    # The paper does not square Φ. We chose to after seeing CorLoc on VOC2007 trainval.
     scorer: Mapping[str, Part] = field(default_factory=lambda: _scorers(saliency_power=2.0))
 
     def __post_init__(self) -> None:

@@ -97,7 +97,7 @@ class RefineSettings(Settings):
 
 @dataclass(frozen=True)
 class WeblySettings(RegionSettings):
-    """Ni et al. 2017, as published."""
+    """The method of Ni et al. 2017. By default the proposals are ours, from DINOv2."""
 
     method = "wsl.webly.method.Webly"
     features: Part = chosen_from("features", "fc7")
