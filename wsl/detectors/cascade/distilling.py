@@ -23,7 +23,7 @@ from wsl.engine.run import Run
 from wsl.engine.seeds import seeded
 
 MIN_DOUBTFUL = 0.35  # from this score to `THRESHOLD`, a box is neither object nor background
-CNN_RATE = 0.5  # of the learning rate, so that the CNN keeps what it knew
+CNN_RATE = 0.06  # of the learning rate, so that the CNN keeps what it knew
 GAIN, TINT, OFFSET = 0.3, 0.05, 20  # a crop's brightness, colours and black level vary by this much
 
 
@@ -78,6 +78,7 @@ class Distilling(Training):
     def __init__(self, features: Pyramid, network: Cascade, rate: float) -> None:
         super().__init__(network, features.dtype, rate)
         self.features = features
+        features.freeze_early_layers()
 
     def grids(self, crops: Tensor) -> Tensor:
         return self.features(relit(crops) if self.training else crops)

@@ -53,6 +53,22 @@ class Pyramid(nn.Module):
             levels = zip(self.to_grid, self.cnn(values)[-len(LEVELS) :], strict=True)
             return torch.cat([layer(level) for layer, level in levels], dim=1).permute(0, 2, 3, 1)
 
+    def train(self, mode: bool = True) -> "Pyramid":
+        """The CNN keeps the statistics that it was pretrained with: a batch's are too narrow."""
+        super().train(mode)
+        for layer in self.cnn.modules():
+            if isinstance(layer, nn.BatchNorm2d):
+                layer.eval()
+        return self
+
+    def freeze_early_layers(self) -> None:
+        """Those before the three levels. They are slow to train, and their edges suit any field."""
+        first = self.cnn.feature_info.module_name()[-len(LEVELS)].replace("_", ".")
+        for name, weight in self.cnn.named_parameters():
+            if name.replace("_", ".").startswith(f"{first}."):
+                break
+            weight.requires_grad_(False)
+
 
 class InFloat32(nn.Module):
     """On a CPU, a depthwise convolution's gradient takes up to 30 times as long in bfloat16."""

@@ -59,9 +59,9 @@ class EdgeSettings(ScaleSettings):
     weights: str | Path | None = None
     """A local file to use instead of the hub's."""
     width: Annotated[int, Range(8, 2048)] = 96
-    megapixels: Annotated[float, Range(0, 100_000)] = 250
+    megapixels: Annotated[float, Range(0, 100_000)] = 400
     max_crops: Annotated[int, Range(1, 1000)] = 48
-    epochs: Annotated[int, Range(1, 1000)] = 2
+    epochs: Annotated[int, Range(1, 1000)] = 1
     batch_size: Annotated[int, Range(1, 1024)] = 8
     learning_rate: Annotated[float, Range(0, 1)] = 0.005
 
