@@ -7,6 +7,7 @@ start of its clip.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from functools import reduce
 from typing import TypeVar
 
 import torch
@@ -15,12 +16,12 @@ from torch import Tensor
 from wsl.core.padding import NO_LABEL
 
 B = TypeVar("B", bound="Boxes")
+TINY = 1e-12  # the least divisor, so that empty boxes give 0 and never NaN
 
 
 def volume(boxes: Tensor) -> Tensor:
-    """The area of boxes, or the volume of cuboids."""
-    low, high = boxes.chunk(2, dim=-1)
-    return (high - low).prod(dim=-1)
+    """The area of boxes, or the volume of cuboids. It is 0 where one ends before it starts."""
+    return reduce(torch.mul, [(high - low).clamp(min=0) for low, high in _spans(boxes)])
 
 
 def flat(boxes: Tensor) -> Tensor:
@@ -28,11 +29,25 @@ def flat(boxes: Tensor) -> Tensor:
     return boxes[:, [0, 1, 3, 4]] if boxes.shape[1] == 6 else boxes
 
 
+def intersection(a: Tensor, b: Tensor) -> Tensor:
+    """The volume that boxes or cuboids share, broadcast over all axes but the last."""
+    lengths = [
+        (a_high.minimum(b_high) - a_low.maximum(b_low)).clamp(min=0)
+        for (a_low, a_high), (b_low, b_high) in zip(_spans(a), _spans(b), strict=True)
+    ]
+    return reduce(torch.mul, lengths)
+
+
 def paired_iou(a: Tensor, b: Tensor) -> Tensor:
     """Intersection over union of boxes or cuboids, broadcast over all axes but the last."""
-    (a_low, a_high), (b_low, b_high) = a.chunk(2, dim=-1), b.chunk(2, dim=-1)
-    shared = (torch.minimum(a_high, b_high) - torch.maximum(a_low, b_low)).clamp(min=0).prod(dim=-1)
-    return shared / (volume(a) + volume(b) - shared)
+    shared = intersection(a, b)
+    return shared / (volume(a) + volume(b) - shared).clamp(min=TINY)
+
+
+def _spans(boxes: Tensor) -> list[tuple[Tensor, Tensor]]:
+    """Each axis's start and end. On a CPU, reducing over an axis of two is several times slower."""
+    sides, axes = boxes.unbind(dim=-1), boxes.shape[-1] // 2
+    return list(zip(sides[:axes], sides[axes:], strict=True))
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ def overlaps(found: Detections, truth: Truth) -> tuple[Tensor, Tensor]:
     going = torch.arange(len(found))
     while len(going := going[place[going] < end[going]]):  # each meets its next true box
         theirs = order[place[going]]
-        overlap = paired_iou(found.box[going].double(), truth.box[theirs].double()).nan_to_num()
+        overlap = paired_iou(found.box[going].double(), truth.box[theirs].double())
         better = (overlap > iou[going]) | (row[going] < 0)
         iou[going[better]], row[going[better]] = overlap[better], theirs[better]
         place[going] += 1

@@ -3,10 +3,11 @@
 import torch
 from torch import Tensor
 
+from wsl.core.boxes import TINY, volume
 from wsl.core.padding import NO_LABEL
 from wsl.detectors.cascade.layout import OVERLAP
 from wsl.detectors.cascade.network import pick
-from wsl.detectors.overlaps import TINY, area, iou
+from wsl.detectors.suppression import rivalry, survivors
 from wsl.engine.batches import Batch
 
 MAX_IOU = 0.5  # of two boxes of one class
@@ -22,18 +23,14 @@ MIN_COARSE_SIZE = OVERLAP / 10  # of a coarse tile. The finer level saw a smalle
 def final_boxes(scores: Tensor, boxes: Tensor) -> Batch:
     """The padded `label`, `box` and `score` of each view, best first.
 
-    Suppression is Cluster-NMS (Zheng et al. 2020). A kept box becomes the mean of those that it
-    overlaps, weighted by their scores and overlaps (Gidaris and Komodakis 2015).
+    After suppression, a kept box becomes the mean of those that it overlaps, weighted by their
+    scores and overlaps (Gidaris and Komodakis 2015).
     """
     _, count, classes = scores.shape
     score, pair = scores.flatten(1).topk(min(max(count, MIN_CANDIDATES), count * classes))
     label, box = pair % classes, pick(boxes, pair // classes).clamp(0, 1)
-    overlap = iou(box[:, :, None], box[:, None])
-    overlap = overlap * ((overlap > MAX_IOU) & (label[:, :, None] == label[:, None]))
-    beats = overlap.triu(1)
-    kept = real = ((score >= MIN_SCORE) & (area(box) > 0)).float()
-    for _ in range(PASSES):
-        kept = real * ((kept[:, None] @ beats)[:, 0] == 0)
+    overlap = rivalry(label, box, MAX_IOU)
+    kept = survivors(overlap, (score >= MIN_SCORE) & (volume(box) > 0), PASSES)
     votes = (overlap * score[:, None]).square()
     score, best = (score * kept).topk(min(MAX_BOXES, score.shape[1]))
     weight = pick(votes, best)
@@ -50,7 +47,7 @@ def seen_whole(boxes: Tensor, window: Tensor, extent: Tensor, tile: int) -> Tens
     inner = torch.cat([window[:, :2] > 0, window[:, 2:] < extent[:, 2:]], dim=1)
     touches = torch.cat([boxes[..., :2] < EDGE, boxes[..., 2:] > 1 - EDGE], dim=2)
     coarse = window[:, 2:3] - window[:, :1] > tile
-    tiny = area(boxes) < MIN_COARSE_SIZE**2
+    tiny = volume(boxes) < MIN_COARSE_SIZE**2
     return ~(touches & inner[:, None]).any(dim=2) & ~(coarse & tiny)
 
 

@@ -7,8 +7,8 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 from torchvision.ops import generalized_box_iou_loss
 
+from wsl.core.boxes import TINY, intersection, paired_iou, volume
 from wsl.detectors.cascade.network import Cascade, Guess, centres, pick
-from wsl.detectors.overlaps import TINY, area, intersection, iou
 
 CELLS_PER_BOX, SCORE_POWER, IOU_POWER = 9, 0.5, 6.0  # of task-aligned assignment
 PROPOSALS = 64  # of a crop go on to the stages in training
@@ -67,7 +67,7 @@ def assign_cells(guess: Guess, centre: Tensor, wanted: Wanted) -> Match:
     inside = (x1 < x) & (x < x2) & (y1 < y) & (y < y2)
     middle = ((x - (x1 + x2) / 2).abs() <= 0.5) & ((y - (y1 + y2) / 2).abs() <= 0.5)
     eligible = (inside | middle) & (wanted.weight > 0)[..., None]
-    overlap = iou(wanted.box[:, :, None], guess.boxes[:, None])
+    overlap = paired_iou(wanted.box[:, :, None], guess.boxes[:, None])
     score = pick(guess.logits.sigmoid().mT, wanted.label.clamp(min=0))
     alignment = (score**SCORE_POWER * overlap**IOU_POWER).where(eligible, -1)
     best = alignment.topk(min(CELLS_PER_BOX, len(centre))).indices
@@ -75,7 +75,7 @@ def assign_cells(guess: Guess, centre: Tensor, wanted: Wanted) -> Match:
     # A cell that several want goes to the one that it fits best, but first to one with no other.
     only = chosen.sum(dim=2, keepdim=True) == 1
     claim, row = ((1 + overlap + only) * chosen).max(dim=1)
-    covered = inside | (middle & (area(wanted.box) > 0)[..., None])
+    covered = inside | (middle & (volume(wanted.box) > 0)[..., None])
     return Match(row, claim > 0, _background(covered, wanted, guess.logits.shape[2]))
 
 
@@ -83,8 +83,8 @@ def assign_cells(guess: Guess, centre: Tensor, wanted: Wanted) -> Match:
 def assign_boxes(boxes: Tensor, wanted: Wanted) -> Match:
     """A box answers for the object that it overlaps most."""
     objects, boxes = wanted.box[:, :, None], boxes[:, None]
-    overlap, row = (iou(objects, boxes) * (wanted.weight > 0)[..., None]).max(dim=1)
-    covered = intersection(objects, boxes) / area(boxes).clamp(min=TINY) > IGNORED_SHARE
+    overlap, row = (paired_iou(objects, boxes) * (wanted.weight > 0)[..., None]).max(dim=1)
+    covered = intersection(objects, boxes) / volume(boxes).clamp(min=TINY) > IGNORED_SHARE
     return Match(row, overlap > MIN_IOU, _background(covered, wanted, wanted.unknown.shape[1]))
 
 
@@ -100,7 +100,7 @@ def guess_loss(guess: Guess, match: Match, wanted: Wanted) -> Tensor:
     """Quality focal loss (Li et al. 2020, Eq. 2), whose target is a guess's IoU, and GIoU."""
     box, label = pick(wanted.box, match.row), wanted.label.gather(1, match.row)
     weight = wanted.weight.gather(1, match.row) * match.has
-    quality = iou(guess.boxes.detach(), box) * match.has
+    quality = paired_iou(guess.boxes.detach(), box) * match.has
     own = label[..., None] == torch.arange(guess.logits.shape[2], device=label.device)
     target = own * quality[..., None]
     focal = binary_cross_entropy_with_logits(guess.logits, target, reduction="none")

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torchvision.ops import batched_nms
 
-from wsl.core.boxes import Instances
+from wsl.core.boxes import Instances, volume
 from wsl.core.collection import Photo
 from wsl.core.padding import NO_LABEL
 from wsl.core.views import View
@@ -20,7 +20,6 @@ from wsl.detectors.cascade.layout import Layout, render_views
 from wsl.detectors.cascade.network import MAX_PROPOSALS, Cascade
 from wsl.detectors.cascade.pyramid import Pyramid
 from wsl.detectors.model import Model, Stores
-from wsl.detectors.overlaps import area
 from wsl.engine.batches import Batch, Loaded, map_views
 from wsl.engine.devices import autocast
 from wsl.regions.backbone import BackboneSpec, SavedWeights
@@ -69,7 +68,7 @@ class CascadeOn(Model, Generic[F]):
         found = decoding.final_boxes(scores, boxes)
         box = decoding.in_photo(found["box"], window, extent)
         return {
-            "label": torch.where(area(box) > 0, found["label"], NO_LABEL),
+            "label": torch.where(volume(box) > 0, found["label"], NO_LABEL),
             "box": box,
             "score": decoding.calibrated(found["score"], self.midpoint),
         }

@@ -8,8 +8,8 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
+from wsl.core.boxes import paired_iou
 from wsl.core.padding import NO_LABEL, compact
-from wsl.detectors.overlaps import iou
 from wsl.detectors.suppression import suppress
 from wsl.detectors.voting.head import VotingHead
 from wsl.engine.batches import Batch
@@ -105,7 +105,7 @@ def merge_votes(
     low = box[..., :2].clamp(max=1 - MIN_SIDE)
     box = torch.cat([low, box[..., 2:].maximum(low + MIN_SIDE)], dim=2)
     same, confidence = label[:, :, None] == label[:, None], probability * quality + 1e-12
-    overlap = iou(box[:, :, None], box[:, None]) * same
+    overlap = paired_iou(box[:, :, None], box[:, None]) * same
     agreeing = (overlap > AGREEMENT_IOU) * confidence[:, None]
     agreeing /= agreeing.sum(dim=2, keepdim=True)
     support = (overlap.square() @ probability[..., None])[..., 0] + 1e-12
