@@ -28,7 +28,7 @@ from wsl.core.collection import ABSENT
 from wsl.core.settings import updated
 from wsl.detectors.cascade.distilling import distil
 from wsl.detectors.cascade.layout import Layout
-from wsl.detectors.cascade.model import EdgeModel
+from wsl.detectors.cascade.model import CascadeOn, EdgeModel
 from wsl.detectors.cascade.network import Cascade
 from wsl.detectors.cascade.pyramid import Pyramid
 from wsl.detectors.cascade.settings import EdgeSettings
@@ -59,11 +59,13 @@ def on_one_thread(file: Path) -> onnxruntime.InferenceSession:
 def speed(given: argparse.Namespace) -> None:
     photo = np.random.default_rng(0).integers(256, size=(SIDE, SIDE, 3), dtype=np.uint8)
     peer, planes = on_one_thread(given.peer), photo.transpose(2, 0, 1)[None] / np.float32(255)
-    cases = {given.peer.name: (peer, {peer.get_inputs()[0].name: np.ascontiguousarray(planes)})}
+    inputs: dict[str, np.ndarray] = {peer.get_inputs()[0].name: np.ascontiguousarray(planes)}
+    cases = {given.peer.name: (peer, inputs)}
     models = {"untrained": untrained()} | {str(run): wsl.load(run, "cpu") for run in given.runs}
     with tempfile.TemporaryDirectory() as folder:
         for name, model in models.items():
             session = on_one_thread(model.export(Path(folder, "model.onnx")))
+            assert isinstance(model, CascadeOn)  # no other kind exports
             width, height = model.layout.size
             cases[f"{name}, {width} x {height}"] = session, {"image": photo}
     times: dict[str, list[float]] = {name: [] for name in cases}
