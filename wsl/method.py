@@ -26,12 +26,13 @@ class Experiment(ABC, Generic[S]):
     extraction: Extraction
     corrections: Corrections | None = None
     reads: tuple[type[Photo], ...] = (Photo,)
+    needs_negatives = True
 
     def __init__(self, run: Run, collection: Collection, settings: S) -> None:
         self.run, self.settings = run, settings
         self.check_suits(collection)
         self.collection = self.weak_labels(collection)
-        self.collection.check_learnable()
+        self.collection.check_learnable(self.needs_negatives)
 
     @classmethod
     def check_suits(cls, collection: Collection) -> None:

@@ -27,6 +27,7 @@ RECIPES = {
     "unfrozen": [
         "heat.rounds=0",
         "detector.least_steps=4",
+        "objects.photos=0",
         "detector.rounds=1",
         "detector.unfreeze=1",
         "collages.least=4",

@@ -25,6 +25,7 @@ QUICK = {
     "heat": {"rounds": 1},
     "collages": {"least": 2},
     "detector": {"rounds": 1, "least_steps": 4, "batch_size": 8},
+    "objects": {"photos": 0},
 }
 CALLER = """
 import json, logging, os, random, sys, warnings

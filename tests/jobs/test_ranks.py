@@ -20,7 +20,7 @@ from wsl.jobs.train import train
 TRAIN = str(Path(__file__).parents[2] / "train.py")
 MINING = ["experiment=negative_mining", "features.words=20", "data.images=9"]
 TAGS = ["data.images=13", "heat.rounds=1", "collages.least=3", "detector.rounds=1"]
-TAGS += ["detector.epochs=6", "detector.least_steps=0", "detector.batch_size=7"]
+TAGS += ["detector.epochs=6", "detector.least_steps=0", "detector.batch_size=7", "objects.photos=0"]
 WATCHED = """
 import atexit, os, pathlib
 from wsl.cli.commands import train

@@ -137,6 +137,15 @@ class Collection:
             counts=None if self.counts is None else self.counts[:, kept],
         )
 
+    def with_photos(self, kept: list[int]) -> "Collection":
+        return replace(
+            self,
+            photos=[self.photos[image] for image in kept],
+            labels=self.labels[kept],
+            captions=self.captions and [self.captions[image] for image in kept],
+            counts=None if self.counts is None else self.counts[kept],
+        )
+
     def tags(self, image: int) -> Tensor:
         return (self.labels[image] == PRESENT).nonzero()[:, 0]
 
@@ -146,8 +155,8 @@ class Collection:
     def negatives(self, label: int) -> Tensor:
         return (self.labels[:, label] == ABSENT).nonzero()[:, 0]
 
-    def check_learnable(self) -> None:
-        """Every class needs an image with it and an image without it."""
+    def check_learnable(self, needs_negatives: bool = True) -> None:
+        """Every class needs an image with it, and for most methods an image without it."""
         if not self.classes:
             advice = (
                 "\nTo learn from its captions, use experiment=captions." if self.captions else ""
@@ -161,7 +170,7 @@ class Collection:
                     f'{self.origin}: no readable image is tagged "{name}".\n'
                     "Add images with it, or leave it out with data.exclude=[...]."
                 )
-            if not len(self.negatives(label)):
+            if needs_negatives and not len(self.negatives(label)):
                 unknown = " or unknown" if (self.labels[:, label] == UNKNOWN).any() else ""
                 raise WslError(
                     f'{self.origin}: every image is tagged "{name}"{unknown}, so there is no '

@@ -23,9 +23,9 @@ class Segmented(Detections):
     mask: Tensor
 
 
-def sample_boxes(maps: Tensor, boxes: Tensor) -> Tensor:
+def sample_boxes(maps: Tensor, boxes: Tensor, side: int = MASK_SIDE) -> Tensor:
     """From each (height, width) map, the square that its box covers, given in fractions."""
-    centres = (torch.arange(MASK_SIDE, device=maps.device) + 0.5) / MASK_SIDE
+    centres = (torch.arange(side, device=maps.device) + 0.5) / side
     x, y = (boxes[:, axis, None].lerp(boxes[:, axis + 2, None], centres) for axis in (0, 1))
     grid = torch.stack(torch.broadcast_tensors(x[:, None], y[:, :, None]), dim=3)
     options = {"padding_mode": "border", "align_corners": False}

@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from wsl.core.boxes import Detections
+from wsl.core.boxes import Detections, Instances
 from wsl.core.collection import PRESENT, UNKNOWN, Collection
 from wsl.core.errors import WslError
 from wsl.core.names import some_names
@@ -54,6 +54,13 @@ class Corrections:
         labels = torch.tensor([column.get(name, -1) for name in self.classes], dtype=torch.long)
         label = labels[self.boxes.label]
         return replace(self.boxes, label=label)[label >= 0]
+
+    def by_photo(self, collection: Collection) -> dict[int, Instances]:
+        """Each corrected photo's boxes, in fractions of it."""
+        boxes = self.within(collection).by_image()
+        boxes = replace(boxes, box=boxes.box / collection.extents()[boxes.image])
+        parts = Instances.split(boxes, len(collection.photos))
+        return {image: parts[image] for image in self.images.tolist()}
 
     def relabelled(self, collection: Collection) -> Collection:
         """A corrected image has the classes of its boxes. A tag left without one is UNKNOWN."""

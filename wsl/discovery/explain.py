@@ -29,10 +29,10 @@ def explain_tokens(examples: Sequence[Example], tokens: Store, collection: Colle
     picks = torch.tensor(list(evidence.heat))
     negatives, owner, windows = _sample_tokens(tokens, collection.digests())
     for label in range(len(collection.classes)):
-        allowed = (collection.labels[owner, label] == ABSENT).nonzero()[:, 0]
-        against = negatives[allowed].T
-        for part in (picks[:, 1] == label).nonzero()[:, 0].split(512) if len(allowed) else ():
-            best = allowed[(queries[part].float() @ against).argmax(dim=1)]
+        barred = collection.labels[owner, label] != ABSENT
+        for part in () if barred.all() else (picks[:, 1] == label).nonzero()[:, 0].split(512):
+            likeness = queries[part].float() @ negatives.T
+            best = likeness.masked_fill_(barred, -torch.inf).argmax(dim=1)
             columns = (picks[part, 0], owner[best], windows[best])
             for image, other, window in zip(*(c.tolist() for c in columns), strict=True):
                 evidence.nearest[image, label] = (other, window)

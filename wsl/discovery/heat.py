@@ -115,14 +115,17 @@ class HeatMapper:
         for label in range(len(self.collection.classes)):
             own = torch.stack([drawn.rows[i] for i in self._tagged(drawn, label)]).to(self.device)
             negatives, weight = self._untagged(drawn, label).to(self.device), saliency[own]
-            if "negative" in cues:
+            plain = saliency[negatives]
+            if not len(negatives):  # its own photos' least salient tokens stand in
+                negatives, plain = own.flatten(), weight.flatten().reciprocal()
+            elif "negative" in cues:
                 unbounded = torch.full_like(weight, torch.inf).flatten()
                 distance = block.tighten(
                     Rows(centred, own.flatten()), Rows(centred, negatives), unbounded
                 )
                 weight = weight * (distance.view_as(own) + MIN_DISTANCE).square()
             inside = (normalize(weight, p=1, dim=1)[..., None] * centred[own]).sum(dim=1)
-            outside = normalize(saliency[negatives], p=1, dim=0) @ centred[negatives].float()
+            outside = normalize(plain, p=1, dim=0) @ centred[negatives].float()
             differences.append(inside.mean(dim=0) - outside)
         # Partial whitening: directions in which all tokens vary say little about one class.
         ridge = SHRINKAGE * self.variance * torch.eye(len(covariance), device=self.device)

@@ -9,6 +9,8 @@ from wsl.core.settings import DINOV2_BASE, BackboneSettings, MethodSettings, Ran
 from wsl.detectors.cascade.settings import CascadeSettings, EdgeSettings
 from wsl.webly.settings import ConceptSettings
 
+QUICK = 1 / 3  # the share of the crops that a cascade gets if it only draws boxes
+
 
 @dataclass(frozen=True)
 class HeatSettings(Settings):
@@ -36,9 +38,9 @@ class CollageSettings(Settings):
 class DetectorSettings(Settings):
     prefix = "detector."
     kind: Literal["voting", "cascade", "edge"] | None = None
-    """The model that is saved: the head that boxed the photos, or a cascade taught by its boxes.
-    `edge` is that cascade's small student.
-    None is the cascade if ONNX is exported or `init` is one, and otherwise the head."""
+    """The model that is saved: a cascade taught by the final boxes, its small student `edge`,
+    or the `voting` head that made the guesses. None is the cascade. But with `objects.photos=0` it
+    is the head, unless ONNX is exported or `init` is a cascade."""
     rounds: Annotated[int, Range(0, 20)] = 2
     """With 0, the heat maps' blobs are the result, and there is no model."""
     epochs: Annotated[int, Range(1, 1000)] = 2
@@ -54,8 +56,18 @@ class DetectorSettings(Settings):
 
 
 @dataclass(frozen=True)
+class ObjectSettings(Settings):
+    prefix = "objects."
+    photos: Annotated[int, Range(0, 20_000)] = 1000
+    """Objects are mined in at most so many, and the cascade boxes the others.
+    With 0, the guesses are the result, and SAM is not used."""
+    rounds: Annotated[int, Range(0, 10)] = 1
+    """How often a quick cascade learns from the boxes and draws them again."""
+
+
+@dataclass(frozen=True)
 class TagsSettings(MethodSettings):
-    """Heat maps from negative mining, then rounds of collages, training and relabelling."""
+    """Guesses from heat maps, objects from negative mining, and a detector that learns both."""
 
     method = "wsl.discovery.method.Tags"
     init: str | Path | None = None
@@ -65,8 +77,19 @@ class TagsSettings(MethodSettings):
     heat: HeatSettings = HeatSettings()
     collages: CollageSettings = CollageSettings()
     detector: DetectorSettings = DetectorSettings()
-    cascade: CascadeSettings = CascadeSettings()
+    objects: ObjectSettings = ObjectSettings()
+    # Mining misses the smallest objects, so they are seen larger than its boxes call for.
+    cascade: CascadeSettings = CascadeSettings(object_size=52)
     edge: EdgeSettings = EdgeSettings()
+
+    @property
+    def mines_objects(self) -> bool:
+        return bool(self.objects.photos and self.detector.rounds)
+
+    @property
+    def saved_kind(self) -> str | None:
+        """None leaves it to `init`."""
+        return self.detector.kind or ("cascade" if self.mines_objects else None)
 
 
 @dataclass(frozen=True)
@@ -76,6 +99,7 @@ class TagsLargeSettings(TagsSettings):
     backbone: BackboneSettings = field(default=DINOV2_BASE, metadata={"group": True})
     collages: CollageSettings = CollageSettings(share=0.4, least=200, most=5000)
     detector: DetectorSettings = DetectorSettings(epochs=4, least_steps=500)
+    objects: ObjectSettings = ObjectSettings(photos=5000)
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,7 @@ def rehearse(
             isinstance(settings, WeblySettings) and not has_only_tags(collection)
         ):
             collection = Concepts(run, collection, settings.concepts, settings.synonyms).collection
-        collection.check_learnable()
+        collection.check_learnable(method.needs_negatives)
     except WslError as error:
         log.warning("Warning: training would stop here. %s", error)
         return collection

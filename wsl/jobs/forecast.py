@@ -14,7 +14,8 @@ from wsl.core.settings import BackboneSettings
 from wsl.core.timeline import Stage
 from wsl.data.cache.eviction import room
 from wsl.data.source import listed
-from wsl.discovery.settings import TagsSettings
+from wsl.detectors.cascade.settings import CascadeSettings
+from wsl.discovery.settings import QUICK, TagsSettings
 from wsl.engine import ranks
 from wsl.engine.run import Run
 from wsl.jobs.settings import GB, JobSettings, PredictSettings, TrainSettings
@@ -45,17 +46,32 @@ def _tags(settings: TagsSettings, photos: int) -> list[Stage]:
             Stage("detector", 0.004 * max(examples, detector.least_steps * detector.batch_size)),
             Stage("relabelling", 0.025 * photos),
         ]
-    if detector.rounds and detector.kind in ("cascade", "edge"):
-        cascade = settings.cascade
-        megapixels = max(cascade.megapixels, photos * cascade.min_size**2 / 1e6)
+    if settings.mines_objects:
+        sample = min(photos, settings.objects.photos)
         stages += [
-            Stage("crops", 0.8 * megapixels, 6 * megapixels),
-            Stage("detector", 0.25 * megapixels * cascade.epochs),
+            Stage("objects", 0.8 * sample, 0.05 * sample),
+            Stage("appearance", 0.45 * sample, 0.13 * sample),
+            Stage("guesses", 0.45 * sample, 0.02 * sample),
+            Stage("mining", 0.015 * sample),
         ]
+        for number in range(max(settings.objects.rounds, sample < photos)):
+            stages += _cascade(settings.cascade, photos if number else sample, QUICK)
+            stages.append(Stage("redrawing", 0.15 * photos))
+    if detector.rounds and settings.saved_kind in ("cascade", "edge"):
+        stages += _cascade(settings.cascade, photos)
     if detector.rounds and detector.kind == "edge":
         passes = settings.edge.megapixels * settings.edge.epochs
         stages += [Stage("teaching", 0.15 * photos), Stage("edge", 0.6 * passes)]
     return stages
+
+
+def _cascade(settings: CascadeSettings, photos: int, share: float = 1) -> list[Stage]:
+    least = photos * settings.min_size**2 / 1e6
+    megapixels = min(max(share * settings.megapixels, least), settings.max_crops * least)
+    return [
+        Stage("crops", 0.8 * megapixels, 6 * megapixels),
+        Stage("detector", 0.25 * megapixels * settings.epochs),
+    ]
 
 
 def _mining(settings: MiningSettings, photos: int) -> list[Stage]:

@@ -45,8 +45,15 @@ def suspicions(collection: Collection) -> Iterator[str]:
     for name in classes:
         if name in DOUBTFUL or (name == "0" and set(classes) == {"0", "1"}):
             yield f'"{name}" is a class. If it is no thing to find, use data.exclude=[{name}].'
+    everywhere = ~(collection.labels == ABSENT).any(dim=0)
+    if names := [classes[label] for label in everywhere.nonzero()[:, 0]]:
+        yield (
+            f"No image is without {some_names(names)}, so the other regions of the same images "
+            "are the negatives, and what stands out most is boxed. Images without it would help."
+        )
     for kind, text in ((PRESENT, "with"), (ABSENT, "without")):
-        rare = [classes[k] for k in ((collection.labels == kind).sum(dim=0) < FEW).nonzero()[:, 0]]
+        counts = (collection.labels == kind).sum(dim=0)
+        rare = [classes[k] for k in ((counts < FEW) & (counts > 0)).nonzero()[:, 0]]
         if rare and not (collection.captions and collection.counts is not None):
             yield f"Too few to learn from: under {FEW} images are {text} {some_names(rare)}."
     unlabelled = (collection.labels == UNKNOWN).all(dim=1).nonzero()[:, 0]

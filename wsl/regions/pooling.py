@@ -20,6 +20,16 @@ def box_masks(boxes: Tensor, height: int, width: int) -> Tensor:
     return (rows[..., :, None] * columns[..., None, :]).flatten(-2)
 
 
+def mask_cells(boxes: Tensor, masks: Tensor, height: int, width: int) -> Tensor:
+    """The share of each cell under each mask, which is bytes stretched over its box in fractions:
+    (..., boxes, height * width)."""
+    steps = torch.linspace(0, 1, masks.shape[-1] + 1, device=boxes.device)
+    x, y = (boxes[..., axis, None].lerp(boxes[..., axis + 2, None], steps) for axis in (0, 1))
+    rows = coverage(y[..., :-1], y[..., 1:], height)
+    columns = coverage(x[..., :-1], x[..., 1:], width)
+    return (rows.mT @ (masks / 255) @ columns).flatten(-2)
+
+
 def box_means(grid: Tensor, boxes: Tensor) -> Tensor:
     """The mean of a (..., height, width, channels) grid within each box: (..., boxes, channels)."""
     masks = box_masks(boxes, *grid.shape[-3:-1])

@@ -1,51 +1,36 @@
-"""The mask of the object in each box, from SAM 2.1 (Ravi et al. 2024), which knows no classes."""
+"""The mask of the object in each box, from SAM."""
 
 import math
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from wsl.core.collection import Photo
-from wsl.core.errors import WslError
-from wsl.core.extras import extra
 from wsl.core.masks import MASK_SIDE, sample_boxes
 from wsl.core.padding import pad_rows
 from wsl.core.views import View, Window
 from wsl.data.views import decode_photo, render
 from wsl.engine.batches import Batch, Loaded, map_views
-from wsl.engine.devices import autocast
+from wsl.regions.sam import SIDE, Sam
 
-WEIGHTS = "facebook/sam2.1-hiera-tiny"
-SIDE = 512  # half of what it was trained at, for a quarter of the time
-MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's, as in its training
 MIN_SHARE = 1 / 16  # of a view's side, for a box's longer one: eight cells of SAM's mask
 MIN_WINDOW = SIDE / 2  # pixels; enlarging a photo further shows nothing more
 MAX_PROMPTS, VIEWS_IN_HAND = 16, 32  # of one view, and of one photo; they bound memory
 
 
 class Segmenter(nn.Module):
-    mean: Tensor
-    std: Tensor
-
     def __init__(self, dtype: torch.dtype) -> None:
         super().__init__()
-        self.model, self.dtype = _load().eval().requires_grad_(False), dtype
-        for name, values in (("mean", MEAN), ("std", STD)):
-            self.register_buffer(name, 255 * torch.tensor(values)[:, None, None], persistent=False)
+        self.sam = Sam(dtype)
 
     def forward(self, batch: Batch) -> Batch:
         """From `pixels`, and (views, prompts, 4) `boxes` in fractions of them, to their masks."""
         boxes = batch["boxes"]
-        with autocast(boxes.device, self.dtype):
-            pixels = (batch["pixels"] - self.mean) / self.std
-            output = self.model(
-                pixel_values=pixels, input_boxes=SIDE * boxes, multimask_output=False
-            )
-        logits = sample_boxes(output.pred_masks[:, :, 0].flatten(0, 1).float(), boxes.flatten(0, 1))
+        logits, _ = self.sam.at_boxes(self.sam.embed(batch["pixels"]), boxes)
+        logits = sample_boxes(logits.flatten(0, 1), boxes.flatten(0, 1))
         return {"masks": (255 * logits.sigmoid()).round().byte().unflatten(0, boxes.shape[:2])}
 
     def segment(
@@ -75,7 +60,7 @@ class Segmenter(nn.Module):
 
         masks = [torch.zeros(len(own), MASK_SIDE, MASK_SIDE, dtype=torch.uint8) for own in boxes]
         widest = max((len(views) for _, views in items), default=1)
-        outputs = map_views(load, self, items, self.mean.device, title, views=widest)
+        outputs = map_views(load, self, items, self.sam.mean.device, title, views=widest)
         for (image, views), results in zip(items, outputs, strict=True):
             for (_, rows), result in zip(views, results, strict=True):
                 masks[image][rows] = result["masks"][: len(rows)]
@@ -118,26 +103,3 @@ def _window(photo: Photo, box: list[float]) -> Window:
 def _padded(boxes: Tensor) -> Tensor:
     """To a power of two, so that views with like numbers of boxes share a batch."""
     return pad_rows(boxes, 2 ** math.ceil(math.log2(len(boxes))))
-
-
-def _load() -> Any:
-    with extra("masks", "Making masks"):
-        from transformers import Sam2Config, Sam2Model
-
-    try:
-        # The file describes the model for video, of which that for images is a part.
-        config: Any = Sam2Config.from_dict(
-            Sam2Config.get_config_dict(WEIGHTS)[0] | {"model_type": "sam2"}
-        )
-        vision, prompts = config.vision_config, config.prompt_encoder_config
-        shrink, prompts.image_size = prompts.image_size // SIDE, SIDE
-        vision.backbone_feature_sizes = [
-            [n // shrink for n in size] for size in vision.backbone_feature_sizes
-        ]
-        with torch.random.fork_rng([]):
-            return Sam2Model.from_pretrained(WEIGHTS, config=config)
-    except OSError as error:
-        raise WslError(
-            f"The weights of {WEIGHTS} could not be loaded: {error}\n"
-            "They come from huggingface.co. Without it, copy them into HF_HOME."
-        ) from error

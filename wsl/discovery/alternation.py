@@ -1,0 +1,97 @@
+"""The cascade learns from the mined boxes, and then draws them again."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torchvision.ops import batched_nms
+
+from wsl.core.boxes import Detections, Instances, paired_iou
+from wsl.core.collection import UNKNOWN, Collection
+from wsl.detectors.cascade.model import CascadeModel
+from wsl.detectors.cascade.settings import CascadeSettings
+from wsl.detectors.cascade.targets import Targets
+from wsl.detectors.cascade.training import train_detector
+from wsl.discovery.settings import QUICK
+from wsl.engine import ranks
+from wsl.engine.run import Run
+from wsl.regions.backbone import BackboneSpec
+
+TYPICAL_SCORE = 0.7  # of a tag's best box. From here up, a box teaches at full weight
+EARLIER_SHARE = 0.3  # of a redrawn box's score comes from the box that it replaces
+SAME_BOX, MAX_IOU = 0.5, 0.45  # the IoU from which two boxes are averaged, or one is dropped
+KEPT = 0.3  # the score from which a further box counts as an object
+
+
+@dataclass(frozen=True)
+class Alternation:
+    """Boxes are in fractions of their photos. The `corrected` photos always keep the user's."""
+
+    run: Run
+    collection: Collection
+    corrected: dict[int, Instances]
+    settings: CascadeSettings
+    backbone: BackboneSpec
+    init: CascadeModel | None
+
+    def boxes(
+        self, mined: Detections, sample: Sequence[int], guessed: Detections, rounds: int
+    ) -> Detections:
+        """Every photo's, from those `mined` in a sample. The others start from their guesses."""
+        collection, images = self.collection, list(sample)
+        count, counts = len(collection.photos), collection.min_objects()
+        others = guessed[~torch.isin(guessed.image, torch.tensor(images))]
+        others = replace(others, score=others.score * EARLIER_SHARE)
+        boxes = Instances.split(Detections.join([mined, others]).by_image(), count)
+        boxes = [self.corrected.get(image, own) for image, own in enumerate(boxes)]
+        open_ones = [i for i in range(count) if counts[i].any() and i not in self.corrected]
+        quick = replace(self.settings, megapixels=QUICK * self.settings.megapixels)
+        for number in range(max(rounds, len(images) < count)):
+            model = self._trained(boxes, images, quick, f"redrawing{number + 1}")
+            for image, seen in zip(open_ones, self._detected(model, open_ones), strict=True):
+                boxes[image] = redrawn(boxes[image], seen, counts[image])
+            images = list(range(count))
+        return Instances.join(boxes)
+
+    def detector(self, found: Detections) -> CascadeModel:
+        count = len(self.collection.photos)
+        boxes = Instances.split(found, count)
+        return self._trained(boxes, list(range(count)), self.settings, "cascade")
+
+    def _trained(
+        self, boxes: list[Instances], images: list[int], settings: CascadeSettings, name: str
+    ) -> CascadeModel:
+        part, found = (
+            self.collection.with_photos(images),
+            Instances.join([boxes[i] for i in images]),
+        )
+        weighted = replace(found, score=(found.score / TYPICAL_SCORE).clamp(max=1))
+        targets = Targets(part.in_pixels(weighted), unknown=part.labels == UNKNOWN)
+        return train_detector(
+            self.run, part.photos, part.classes, targets, settings, self.backbone, self.init, name
+        )
+
+    def _detected(self, model: CascadeModel, images: list[int]) -> list[Instances]:
+        photos = [self.collection.photos[image] for image in images]
+        with self.run.stage("redrawing"):
+            return ranks.shared(lambda own: model.detect(own, title="Redrawing"), photos)
+
+
+def redrawn(earlier: Instances, seen: Instances, counts: torch.Tensor) -> Instances:
+    """A photo's boxes, from its `earlier` ones and what a detector has `seen` in it.
+
+    The detector finds what was missed and drops what fits no other photo, while the earlier boxes
+    have the tighter edges. `counts` is the smallest number of each class's objects.
+    """
+    seen = seen[counts[seen.label] > 0]
+    same = seen.label[:, None] == earlier.label
+    iou, row = (paired_iou(seen.box[:, None], earlier.box) * same).max(dim=1)
+    matched = iou > SAME_BOX
+    box = torch.cat([seen.box.lerp(earlier.box[row], matched[:, None] / 2), earlier.box])
+    score = seen.score.lerp(earlier.score[row] * matched, EARLIER_SHARE)
+    score, label = (
+        torch.cat([score, EARLIER_SHARE * earlier.score]),
+        torch.cat([seen.label, earlier.label]),
+    )
+    both = Instances(label, box, score)[batched_nms(box, score, label, MAX_IOU)]
+    return both[(both.rank() < counts[both.label]) | (both.score >= KEPT)]

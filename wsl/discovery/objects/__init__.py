@@ -1,0 +1,1 @@
+"""Negative mining over objects: which of a photo's regions does each tag mean?"""

@@ -1,0 +1,89 @@
+"""Scores for every region of every tag: evidence, cues and likeness together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from wsl.core.boxes import Instances
+from wsl.core.collection import Collection
+from wsl.discovery.objects.cues import WEIGHTS, Bags, cues
+from wsl.discovery.objects.evidence import class_probabilities, embed
+from wsl.discovery.objects.likeness import Likeness, hard_negatives
+from wsl.discovery.objects.regions import OUTLINED, Regions
+from wsl.discovery.objects.teaching import Lessons
+
+LIKENESS_WEIGHT, LIKENESS_ROUNDS = 3.0, 2
+# A class's guesses are upheld if this share of the first choices lie on them. Otherwise they are
+# taken for parts, groups or scenery, and SAM's masks for them would make that fault convincing.
+UPHELD, AGREES = 0.45, 0.5  # and the IoU from which a choice lies on a guess
+
+
+@dataclass(frozen=True)
+class Scores:
+    """`total` and `likeness` are (bags, regions). `agreement` is that of each class's guesses."""
+
+    total: Tensor
+    likeness: Tensor
+    agreement: Tensor
+
+
+class ObjectMiner:
+    """`collection` holds the photos of `regions`. `corrected` has a user's boxes for some."""
+
+    def __init__(
+        self,
+        regions: Regions,
+        collection: Collection,
+        heat: Sequence[Tensor],
+        guesses: Sequence[Instances],
+        corrected: dict[int, Instances],
+        device: torch.device,
+        seed: int,
+    ) -> None:
+        labels, vectors = collection.labels, embed(regions).to(device)
+        probabilities = class_probabilities(regions, vectors, labels)
+        self.regions, self.classes = regions, torch.arange(labels.shape[1])
+        self.vectors = vectors
+        self.bags = bags = Bags.of(regions, labels, probabilities, heat, guesses)
+        negatives = hard_negatives(regions, labels, probabilities)
+        self.likeness = Likeness(regions, vectors, bags, negatives, collection.extents(), seed)
+        self.lessons = Lessons(regions, bags, corrected)
+        self.weights, self.rounds = torch.tensor(list(WEIGHTS.values())), LIKENESS_ROUNDS
+
+    @cached_property
+    def allowed(self) -> tuple[Tensor, Tensor]:
+        """The regions of each bag: without SAM's masks for the guesses, and with them."""
+        real = self.regions.real[self.bags.image]
+        return real & (self.regions.origin != OUTLINED)[self.bags.image], real
+
+    def scores(self) -> Scores:
+        bags = self.bags
+        prior, likeness = self._scores(self.allowed[0], self.classes)
+        first = prior + LIKENESS_WEIGHT * likeness
+        best = first.argmax(dim=1, keepdim=True)
+        agreed, convincing = bags.guess.gather(1, best) > AGREES, bags.probability.gather(1, best)
+        agreement = (self._by_class(agreed[:, 0]) / self._by_class(convincing[:, 0])).clamp(max=1)
+        tried = (agreement >= UPHELD) | (self._by_class(self.lessons.known) > 0)
+        prior, again = self._scores(self.allowed[1], self.classes[tried])
+        again = (likeness + again) / 2
+        second = prior + LIKENESS_WEIGHT * again
+        gain = self._by_class(self.lessons.fit_of(second) - self.lessons.fit_of(first))
+        upheld = (tried & (agreement + gain >= UPHELD))[bags.label, None]
+        return Scores(second.where(upheld, first), again.where(upheld, likeness), agreement)
+
+    def _scores(self, allowed: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        table = cues(self.regions, self.vectors, self.bags, allowed)
+        weights = self.lessons.weights(table, allowed, self.weights)
+        prior = (table * weights[:, None]).sum(dim=2).where(allowed, -torch.inf)
+        likeness = torch.zeros_like(prior)
+        for _ in range(self.rounds):
+            chosen = (prior + LIKENESS_WEIGHT * likeness).softmax(dim=1)
+            examples = self.lessons.examples(chosen, self.likeness.rivals_of(chosen))
+            likeness = self.likeness(*examples, labels)
+        return prior, likeness
+
+    def _by_class(self, values: Tensor) -> Tensor:
+        return torch.zeros(len(self.classes)).index_add(0, self.bags.label, values.float())

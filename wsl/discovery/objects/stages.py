@@ -1,0 +1,69 @@
+"""The stages that mine objects, in the order in which they run, on a bounded sample of photos."""
+
+from collections.abc import Collection as Some
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain, zip_longest
+
+import torch
+
+from wsl.core.boxes import Detections, Instances
+from wsl.core.collection import Collection
+from wsl.discovery.examples import Example
+from wsl.discovery.objects.miner import ObjectMiner
+from wsl.discovery.objects.regions import Regions, read_regions
+from wsl.discovery.objects.selection import select
+from wsl.discovery.objects.teaching import like_corrections
+from wsl.engine import ranks
+from wsl.regions.appearance import Appearance
+from wsl.regions.extraction import Extraction
+from wsl.regions.objects import Objects
+
+
+def sample_photos(collection: Collection, count: int, first: Some[int], seed: int) -> list[int]:
+    """The `first` photos, and more up to `count`, but at least one of each class. The classes, and
+    the photos with none, take turns, so that rare ones keep all that they have."""
+    order = torch.randperm(len(collection.photos), generator=torch.Generator().manual_seed(seed))
+    present = collection.min_objects()[order].T > 0
+    groups = [order[own].tolist() for own in (*present, ~present.any(dim=0))]
+    turns = [[image for image in turn if image is not None] for turn in zip_longest(*groups)]
+    needed = {*first, *turns[0]}
+    return sorted(list(dict.fromkeys(chain(first, *turns)))[: max(count, len(needed))])
+
+
+def describe_photos(extraction: Extraction, images: list[int], guesses: list[Instances]) -> Regions:
+    """The regions of some of an extraction's photos, with a guess's boxes for each of those."""
+    run, photos = extraction.run, [extraction.photos[image] for image in images]
+    assert extraction.backbone is not None
+    objects, appearance = Objects(run.dtype), Appearance(extraction.backbone, run.dtype)
+    part = Extraction(run, photos)
+    part.extractors = {"objects": objects, "appearance": appearance}
+    part.stores["tokens"] = extraction["tokens"]
+    stores = part["appearance"], part["tokens"]
+    with run.stage("guesses"):
+        return read_regions(run, photos, guesses, (objects, appearance), stores)
+
+
+def mine_objects(
+    extraction: Extraction,
+    collection: Collection,
+    sample: list[int],
+    examples: Sequence[Example],
+    guessed: Detections,
+    corrected: dict[int, Instances],
+) -> Detections:
+    """The boxes of the `sample`'s photos, in fractions. The `corrected` ones get ours too."""
+    run, part = extraction.run, collection.with_photos(sample)
+    everyones = Instances.split(guessed, len(examples))
+    guesses, heat = [everyones[i] for i in sample], [examples[i].heat for i in sample]
+    known = {place: corrected[image] for place, image in enumerate(sample) if image in corrected}
+    regions = describe_photos(extraction, sample, guesses)
+
+    def mine() -> Detections:
+        miner = ObjectMiner(regions, part, heat, guesses, known, run.device, run.seed)
+        found = select(regions, miner.bags, miner.scores().total, part.min_objects())
+        found = like_corrections(found, known)
+        return replace(found, image=torch.tensor(sample)[found.image])
+
+    with run.stage("mining"):
+        return ranks.from_first(mine)
