@@ -30,8 +30,10 @@ def voc(real_data, tmp_path_factory):
 
 def test_the_default_recipe_finds_real_objects(configure, voc, tmp_path):
     short = ["collages.least=16", "detector.rounds=1", "detector.least_steps=100"]
+    short += ["objects.rounds=0", "detector.kind=voting"]
     metrics = train(configure("train", *voc, *short, f"out={tmp_path}"))
     assert metrics["corloc"] >= 0.7 and metrics["map"] >= 0.5
+    assert all(metrics[f"trust/{name}"] > 0.4 for name in CLASSES)
 
 
 def test_webly_with_fc7_runs_from_photos_to_predictions(configure, voc, real_data, tmp_path):

@@ -19,7 +19,13 @@ from packaging.utils import canonicalize_name
 from wsl.outputs.lettering import FONT_PACKAGES
 
 ROOT = Path(__file__).parents[1]
-QUICK = ["data.images=12", "heat.rounds=1", "collages.least=3", "detector.least_steps=4"]
+QUICK = [
+    "data.images=12",
+    "heat.rounds=1",
+    "collages.least=3",
+    "detector.least_steps=4",
+    "objects.photos=0",
+]
 
 
 def needed(requirements, extras=("",), found=None):

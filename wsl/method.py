@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 from wsl.core.boxes import Detections
 from wsl.core.collection import Bag, Clip, Collection, Photo
 from wsl.core.errors import WslError
+from wsl.core.evidence import Verdict
 from wsl.core.settings import MethodSettings
 from wsl.data.corrections import Corrections
 from wsl.engine.run import Run
@@ -30,6 +31,7 @@ class Experiment(ABC, Generic[S]):
 
     def __init__(self, run: Run, collection: Collection, settings: S) -> None:
         self.run, self.settings = run, settings
+        self.verdicts: dict[str, Verdict] = {}  # by class, where the method can judge itself
         self.check_suits(collection)
         self.collection = self.weak_labels(collection)
         self.collection.check_learnable(self.needs_negatives)

@@ -21,7 +21,8 @@ QUICK = [
     "data.images=12",
     "heat.rounds=1",
     "collages.least=4",
-    "detector.least_steps=6", "objects.photos=0",
+    "detector.least_steps=6",
+    "objects.photos=0",
     "detector.batch_size=8",
 ]
 

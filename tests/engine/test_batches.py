@@ -23,7 +23,13 @@ from wsl.jobs.train import train
 WORKERS = 2 if sys.platform == "linux" else 0
 SYNCS = {"item", "tolist", "cpu", "numpy", "nonzero", "equal", "__bool__", "__int__", "__float__"}
 RECIPES = {
-    "tags": ["heat.rounds=1", "collages.least=4", "detector.least_steps=4", "detector.rounds=1"],
+    "tags": [
+        "heat.rounds=1",
+        "collages.least=4",
+        "detector.least_steps=4",
+        "detector.rounds=1",
+        "objects.photos=0",
+    ],
     "unfrozen": [
         "heat.rounds=0",
         "detector.least_steps=4",
@@ -35,7 +41,7 @@ RECIPES = {
     "cascade": [
         *("heat.rounds=0", "collages.most=0", "detector.least_steps=4", "detector.rounds=1"),
         *("detector.kind=cascade", "cascade.min_size=96", "cascade.max_size=96"),
-        *("cascade.max_crops=2", "cascade.epochs=1", "cascade.width=24"),
+        *("cascade.max_crops=2", "cascade.epochs=1", "cascade.width=24", "objects.photos=0"),
     ],
     "mining": ["experiment=negative_mining", "features=dinov2"],
 }

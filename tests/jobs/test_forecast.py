@@ -12,6 +12,8 @@ from wsl.data.store import Store
 from wsl.jobs.train import train
 
 QUICK = ["data.images=8", "heat.rounds=1", "collages.least=2", "detector.least_steps=0"]
+QUICK += ["objects.photos=1", "cascade.max_size=96", "cascade.min_size=96", "cascade.max_crops=1"]
+QUICK += ["cascade.epochs=1", "cascade.width=24"]
 BRIEF = {"data", "evaluation"}  # stages that no plan needs
 
 

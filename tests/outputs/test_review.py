@@ -143,7 +143,13 @@ def test_a_browser_that_keeps_nothing_says_so(report, page, show, tmp_path):
 
 def test_from_editing_a_box_to_the_retrained_run(page, configure, tiny, tmp_path):
     def fit(name, *more):
-        quick = ["data.images=12", "heat.rounds=1", "collages.least=2", "detector.least_steps=0"]
+        quick = [
+            "data.images=12",
+            "heat.rounds=1",
+            "collages.least=2",
+            "detector.least_steps=0",
+            "objects.photos=0",
+        ]
         train(
             configure("train", *tiny, *quick, "detector.rounds=1", f"out={tmp_path}/{name}", *more)
         )

@@ -101,7 +101,12 @@ def test_a_run_needs_no_faiss(no_faiss, configure, tiny, tmp_path, noise_image, 
     rows = [f"{noise_image(f'{n}.png', n)},{('dog', 'horse')[n % 2]}" for n in range(12)]
     table = tmp_path / "labels.csv"
     table.write_text("\n".join([f"image,{'caption' if captioned else 'tags'}", *rows]))
-    options = ["detector.rounds=1", "detector.least_steps=1", "collages.least=2"]
+    options = [
+        "detector.rounds=1",
+        "detector.least_steps=1",
+        "collages.least=2",
+        "objects.photos=0",
+    ]
     options = ["features=dinov2"] if experiment == "negative_mining" else options
     options += ["concepts.least_ap=0"] * captioned
     data = ["data=table", f"data.path={table}", f"out={tmp_path / 'run'}"]

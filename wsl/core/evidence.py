@@ -1,6 +1,7 @@
-"""Why a recipe boxed what it did, for the report."""
+"""Why a recipe boxed what it did, and how far to trust it."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from torch import Tensor
 
@@ -14,3 +15,16 @@ class Evidence:
 
     heat: dict[Pick, Tensor] = field(default_factory=dict)
     nearest: dict[Pick, tuple[int, list[float]]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """On one class. `trust` is in [0, 1], and `advice` gives the reason and what to do."""
+
+    trust: float
+    grade: Literal["good", "check", "failed"]
+    advice: str = ""
+
+
+def worst_first(verdicts: dict[str, Verdict]) -> list[tuple[str, Verdict]]:
+    return sorted(verdicts.items(), key=lambda item: (item[1].grade == "good", item[1].trust))

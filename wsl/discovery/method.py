@@ -58,7 +58,7 @@ class Tags(Experiment[TagsSettings]):
         )
         if settings.mines_objects:
             sample = sample_photos(collection, settings.objects.photos, corrected, self.run.seed)
-            mined = mine_objects(
+            mined, self.verdicts = mine_objects(
                 self.extraction, collection, sample, guesser.examples, found, corrected
             )
             found = alternation.boxes(mined, sample, found, settings.objects.rounds)

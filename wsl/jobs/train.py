@@ -9,6 +9,7 @@ import torch
 from wsl.core.boxes import Detections
 from wsl.core.collection import Collection
 from wsl.core.errors import WslError
+from wsl.core.evidence import worst_first
 from wsl.core.settings import updated
 from wsl.data.corrections import Corrections
 from wsl.data.exported import GIVEN
@@ -41,7 +42,7 @@ from wsl.loading import load
 from wsl.method import Experiment
 from wsl.outputs.coco import SCORE_DECIMALS, coco_json
 from wsl.outputs.report import Report
-from wsl.outputs.summary import labels_table, suspicions
+from wsl.outputs.summary import labels_table, suspicions, verdicts_table
 from wsl.outputs.tables import csv_text
 
 log = logging.getLogger(__name__)
@@ -75,6 +76,7 @@ def _train(settings: TrainSettings) -> dict[str, float]:
         notes = _describe(run, source, experiment.collection)
         expect(run, settings, training_stages(settings, experiment.collection))
         found = experiment.annotate()
+        run.metrics |= {f"trust/{name}": one.trust for name, one in experiment.verdicts.items()}
         for name, (header, *rows) in experiment.tables().items():
             run.write(name, csv_text(list(map(str, header)), rows))
         if found is not None and settings.objective == "tightness":
@@ -108,6 +110,8 @@ def _publish(
     found = with_masks(run, found, collection) if settings.masks else found
     run.write("annotations.json", coco_json(found, collection))
     curves = _score(run, found, experiment, source)
+    if experiment.verdicts:
+        log.info("%s", verdicts_table(experiment.verdicts))
     session.commit()
     model = load(run.folder, "cpu") if ONNX in listed(settings.export) else None
     write_exports(run, settings.export, found, collection, settings.threshold, model)
@@ -118,6 +122,7 @@ def _publish(
             *(run.title, collection, found, source.skipped, run.metrics),
             curves=curves,
             notes=notes,
+            verdicts=worst_first(experiment.verdicts),
             threshold=THRESHOLD if settings.threshold is None else settings.threshold,
             command=settings.command,
             corrections=experiment.corrections,

@@ -13,7 +13,7 @@ from jinja2 import Environment, PackageLoader
 
 from wsl.core.boxes import Detections
 from wsl.core.collection import ABSENT, PRESENT, Collection
-from wsl.core.evidence import Evidence, Pick
+from wsl.core.evidence import Evidence, Pick, Verdict
 from wsl.core.files import fingerprint, tensor_digest
 from wsl.core.threads import in_threads
 from wsl.data.correction_files import REVIEW_FORMAT, REVIEW_VERSION
@@ -49,6 +49,7 @@ class Report:
     concepts: Sequence[Mapping[str, Any]] = ()
     clusters: Sequence[Sequence[str]] = ()
     notes: Sequence[str] = ()
+    verdicts: Sequence[tuple[str, Verdict]] = ()
     clips: Mapping[Pick, str] = field(default_factory=dict)
     threshold: float = THRESHOLD
     command: Sequence[str] = ()

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from wsl.core.collection import ABSENT, PRESENT, UNKNOWN, Bag, Clip, Collection
+from wsl.core.evidence import Verdict, worst_first
 from wsl.core.names import MAX_NAMED, some_names
 from wsl.outputs.tables import aligned
 
@@ -59,6 +60,15 @@ def suspicions(collection: Collection) -> Iterator[str]:
     unlabelled = (collection.labels == UNKNOWN).all(dim=1).nonzero()[:, 0]
     if names := [collection.photos[image].name for image in unlabelled]:
         yield f"{len(names)} images are neither positives nor negatives: {some_names(names)}."
+
+
+def verdicts_table(verdicts: dict[str, Verdict]) -> str:
+    rows = worst_first(verdicts)[:MAX_ROWS]
+    cells = [(name, f"{one.trust:.2f}", one.grade) for name, one in rows]
+    header, *lines = aligned(("class", "trust", "verdict"), cells).split("\n", len(rows))
+    lines = [f"{line}  {one.advice}".rstrip() for line, (_, one) in zip(lines, rows, strict=True)]
+    more = [f"... and {len(verdicts) - MAX_ROWS} more"] if len(verdicts) > MAX_ROWS else []
+    return "\n".join([header, *lines, *more])
 
 
 def metrics_table(metrics: Mapping[str, float]) -> str:

@@ -74,6 +74,15 @@ class ObjectMiner:
         upheld = (tried & (agreement + gain >= UPHELD))[bags.label, None]
         return Scores(second.where(upheld, first), again.where(upheld, likeness), agreement)
 
+    def terms(self, scores: Scores) -> dict[str, Tensor]:
+        """Each class's mean of each term of its best regions' scores, at the usual weights."""
+        rows, best = torch.arange(len(scores.total)), scores.total.argmax(dim=1)
+        table = cues(self.regions, self.vectors, self.bags, scores.total.isfinite())[rows, best]
+        columns = dict(zip(WEIGHTS, (table * self.weights).T, strict=True))
+        columns["likeness"] = LIKENESS_WEIGHT * scores.likeness[rows, best]
+        bags = self._by_class(torch.ones(len(rows)))
+        return {name: self._by_class(column) / bags for name, column in columns.items()}
+
     def _scores(self, allowed: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         table = cues(self.regions, self.vectors, self.bags, allowed)
         weights = self.lessons.weights(table, allowed, self.weights)

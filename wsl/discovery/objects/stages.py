@@ -9,11 +9,13 @@ import torch
 
 from wsl.core.boxes import Detections, Instances
 from wsl.core.collection import Collection
+from wsl.core.evidence import Verdict
 from wsl.discovery.examples import Example
 from wsl.discovery.objects.miner import ObjectMiner
 from wsl.discovery.objects.regions import Regions, read_regions
 from wsl.discovery.objects.selection import select
 from wsl.discovery.objects.teaching import like_corrections
+from wsl.discovery.objects.trust import verdicts
 from wsl.engine import ranks
 from wsl.regions.appearance import Appearance
 from wsl.regions.extraction import Extraction
@@ -51,19 +53,21 @@ def mine_objects(
     examples: Sequence[Example],
     guessed: Detections,
     corrected: dict[int, Instances],
-) -> Detections:
-    """The boxes of the `sample`'s photos, in fractions. The `corrected` ones get ours too."""
+) -> tuple[Detections, dict[str, Verdict]]:
+    """The boxes of the `sample`'s photos, in fractions, and a verdict on each class."""
     run, part = extraction.run, collection.with_photos(sample)
     everyones = Instances.split(guessed, len(examples))
     guesses, heat = [everyones[i] for i in sample], [examples[i].heat for i in sample]
     known = {place: corrected[image] for place, image in enumerate(sample) if image in corrected}
     regions = describe_photos(extraction, sample, guesses)
 
-    def mine() -> Detections:
+    def mine() -> tuple[Detections, dict[str, Verdict]]:
         miner = ObjectMiner(regions, part, heat, guesses, known, run.device, run.seed)
-        found = select(regions, miner.bags, miner.scores().total, part.min_objects())
+        scores = miner.scores()
+        found = select(regions, miner.bags, scores.total, part.min_objects())
         found = like_corrections(found, known)
-        return replace(found, image=torch.tensor(sample)[found.image])
+        found = replace(found, image=torch.tensor(sample)[found.image])
+        return found, verdicts(miner.terms(scores), collection)
 
     with run.stage("mining"):
         return ranks.from_first(mine)

@@ -1,0 +1,125 @@
+"""What each part of object mining gives, and how well trust follows the truth.
+
+python benchmarks/objects.py runs/objects DOMAINS/aerial DOMAINS/chess
+
+Each folder is a set in COCO's layout. The figures are CorLoc on its `train`, before the cascade.
+The row with corrections simulates them from true boxes, and scores only the other photos.
+"""
+
+import argparse
+from collections.abc import Iterator
+from copy import copy
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+import torch
+from domains import BOXED, class_by_class, scored_classes
+from harness import config, source_of
+from scipy.stats import spearmanr
+
+from wsl.core.boxes import Detections, Instances
+from wsl.discovery.method import Tags
+from wsl.discovery.objects import trust
+from wsl.discovery.objects.cues import WEIGHTS
+from wsl.discovery.objects.miner import ObjectMiner
+from wsl.discovery.objects.selection import select
+from wsl.discovery.objects.stages import describe_photos
+from wsl.discovery.objects.teaching import like_corrections
+from wsl.evaluation.localisation import corloc
+from wsl.jobs.session import make_run
+from wsl.outputs.tables import aligned
+
+WITHOUT = {
+    "saliency": ("quality", "votes", "area", "attention", "border"),
+    "parts, wholes and groups": ("part", "whole", "group"),
+    "heat contrast": ("contrast",),
+}
+POOR = 0.3  # the CorLoc under which a class must not be called good
+
+
+def ablations(miner: ObjectMiner) -> Iterator[tuple[str, ObjectMiner]]:
+    blind, ones = copy(miner), torch.ones_like(miner.bags.probability)
+    blind.bags = replace(miner.bags, probability=ones, among_tags=ones)
+    blind.likeness = copy(miner.likeness)
+    blind.likeness.negatives = torch.zeros_like(miner.likeness.negatives)
+    yield "negative mining", blind
+    alone = copy(miner)
+    alone.rounds = 0
+    yield "likeness", alone
+    for name, cues in WITHOUT.items():
+        other = copy(miner)
+        other.weights = miner.weights * torch.tensor([cue not in cues for cue in WEIGHTS])
+        yield name, other
+
+
+def measure(folder: Path, given: argparse.Namespace) -> tuple[dict[str, float], np.ndarray]:
+    """CorLoc by row, and each scored class's mean best score and CorLoc."""
+    cache = [f"cache={given.cache}"] if given.cache else []
+    job = config("train", given.out / folder.name, folder, "data=coco", "data.split=train", *cache)
+    source, run = source_of(job), make_run(job, job.seed)
+    method, truth = Tags(run, source.collection, job.experiment), source.truth
+    assert truth is not None
+    collection, count = method.collection, len(method.collection.photos)
+    truth = replace(truth, box=truth.box / collection.extents()[truth.image])
+    labels = [collection.classes.index(name) for name in scored_classes(collection)]
+    guessed = method.guesser.guess(collection, {})
+    guesses, heat = Instances.split(guessed, count), [e.heat for e in method.guesser.examples]
+    regions = describe_photos(method.extraction, list(range(count)), guesses)
+
+    def mean(found: Detections, left_out: list[int]) -> float:
+        shares = corloc(found, truth[~torch.isin(truth.image, torch.tensor(left_out))])
+        return 100 * fmean(shares[label] for label in labels)
+
+    def boxes(miner: ObjectMiner, scores: torch.Tensor) -> Detections:
+        return select(regions, miner.bags, scores, collection.min_objects())
+
+    miner = ObjectMiner(regions, collection, heat, guesses, {}, run.device, run.seed)
+    scores = miner.scores()
+    found = boxes(miner, scores.total)
+    rows = {"the guesses": mean(guessed, []), "object mining": mean(found, [])}
+    for name, other in ablations(miner):
+        rows[f"without {name}"] = mean(boxes(other, other.scores().total), [])
+    plain = truth[~truth.ignore]
+    plain = Detections(plain.image, plain.label, plain.box, torch.ones(len(plain))).by_image()
+    fixed, parts = class_by_class(collection, BOXED), Instances.split(plain, count)
+    known = {image: parts[image] for image in fixed}
+    taught = ObjectMiner(regions, collection, heat, guesses, known, run.device, run.seed)
+    corrected = like_corrections(boxes(taught, taught.scores().total), known)
+    rows[f"with {BOXED} photos corrected"] = mean(corrected, fixed)
+    totals, shares = torch.stack(list(miner.terms(scores).values())).sum(0), corloc(found, truth)
+    return rows, np.array([(float(totals[label]), shares[label]) for label in labels])
+
+
+def report_trust(classes: list[np.ndarray]) -> None:
+    """Each set is judged by a line that was fitted on the others."""
+    held_out = []
+    for number, own in enumerate(classes):
+        others = np.concatenate(classes[:number] + classes[number + 1 :])
+        held_out.append(np.polyval(np.polyfit(*others.T, 1), own[:, 0]))
+    estimate, (total, share) = np.concatenate(held_out), np.concatenate(classes).T
+    print("Trust over all sets: slope {:.3f}, at zero {:.3f}".format(*np.polyfit(total, share, 1)))
+    print(f"Held out, over {len(share)} classes: Spearman {spearmanr(estimate, share)[0]:.2f}")
+    grades = np.digitize(estimate, [trust.FAILED, trust.GOOD])
+    for grade, name in enumerate(("failed", "check", "good")):
+        if len(own := share[grades == grade]):
+            poor = (own < POOR).sum()
+            print(f"{name}: {len(own)} classes, CorLoc {100 * own.mean():.0f}, {poor} of them poor")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("sets", type=Path, nargs="+")
+    parser.add_argument("--cache", type=Path)
+    given = parser.parse_args()
+    tables, classes = zip(*(measure(folder, given) for folder in given.sets), strict=True)
+    lines = [[row, *(f"{table[row]:.1f}" for table in tables)] for row in tables[0]]
+    print(aligned(("CorLoc", *(folder.name for folder in given.sets)), lines))
+    if len(classes) > 1:
+        report_trust(list(classes))
+
+
+if __name__ == "__main__":
+    main()
