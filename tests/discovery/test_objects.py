@@ -45,7 +45,7 @@ def planted(classes=2, corrected=(), noise=0.3, guess="pair"):
     generator, count = torch.Generator().manual_seed(0), 32
     label = torch.arange(count) % classes
     looks = torch.randn(classes, 5, 3, 16, generator=generator)
-    looks[:, 3] = looks[0, 3]
+    looks[:, 3] = looks[0, 3].clone()
     features = looks[label][:, [0, 0, 1, 1, 2, 3, 4]]
     features = features + noise * torch.randn(features.shape, generator=generator)
     origin = torch.tensor([FOUND] * 6 + [GUESS]).expand(count, -1)
@@ -73,7 +73,7 @@ def planted(classes=2, corrected=(), noise=0.3, guess="pair"):
 
 
 def is_exactly(found, boxes, min_iou=0.8):
-    sure = found[found.score >= 0.5]
+    sure = found[found.score >= 0.4]
     iou, which = box_iou(sure.box, boxes).max(dim=1)
     pairs = (len(boxes) * sure.image + which).unique()
     return bool((iou > min_iou).all()) and len(pairs) == len(sure) >= 0.9 * 32 * len(boxes)

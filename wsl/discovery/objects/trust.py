@@ -7,7 +7,7 @@ from wsl.core.collection import Collection
 from wsl.core.evidence import Verdict
 
 # Trust estimates CorLoc, by a line over a class's mean best score. `benchmarks/objects.py` fits it.
-AT_ZERO, SLOPE = 0.2, 0.07
+AT_ZERO, SLOPE = 0.16, 0.069
 GOOD, FAILED = 0.7, 0.4
 MIN_PHOTOS = 10  # with a class and without it; the line was not fitted on fewer
 FIX = "Correct some of its photos in the report, and train again."
