@@ -96,8 +96,8 @@ def report_trust(classes: list[np.ndarray]) -> None:
     """Each set is judged by a line that was fitted on the others."""
     held_out = []
     for number, own in enumerate(classes):
-        others = np.concatenate(classes[:number] + classes[number + 1 :])
-        held_out.append(np.polyval(np.polyfit(*others.T, 1), own[:, 0]))
+        x, y = np.concatenate(classes[:number] + classes[number + 1 :]).T
+        held_out.append(np.polyval(np.polyfit(x, y, 1), own[:, 0]))
     estimate, (total, share) = np.concatenate(held_out), np.concatenate(classes).T
     print("Trust over all sets: slope {:.3f}, at zero {:.3f}".format(*np.polyfit(total, share, 1)))
     print(f"Held out, over {len(share)} classes: Spearman {spearmanr(estimate, share)[0]:.2f}")

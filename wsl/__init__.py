@@ -13,6 +13,7 @@ from wsl.discovery.settings import (
     CollageSettings,
     DetectorSettings,
     HeatSettings,
+    ObjectSettings,
     TagsLargeSettings,
     TagsSettings,
 )
@@ -38,7 +39,7 @@ __all__ = [
     "TagsSettings", "TagsLargeSettings", "CaptionsSettings", "WeblySettings", "MiningSettings",
     "VideoMiningSettings", "BackboneSettings", "HeatSettings", "CollageSettings",
     "DetectorSettings", "ConceptSettings", "OpenverseSettings", "PatchSettings", "MilSettings",
-    "RefineSettings", "CascadeSettings", "list_cache", "clear_cache",
+    "RefineSettings", "CascadeSettings", "ObjectSettings", "list_cache", "clear_cache",
 ]  # fmt: skip
 
 # Imported on first use, so that `--help` does not wait for torch.

@@ -1,5 +1,5 @@
 # @package _global_
-# Heat maps from negative mining, then rounds of collages, detector training and relabelling.
+# Guesses from heat maps, objects from negative mining, and a detector that learns from both.
 # Its keys and their defaults are TagsSettings, in wsl/discovery/settings.py.
 defaults:
   - /tags_settings

@@ -17,7 +17,6 @@ QUICK = {
         "heat.rounds=1",
         "collages.least=2",
         "detector.least_steps=4",
-        "objects.photos=0",
         "detector.rounds=1",
     ],
     "webly": ["features=dinov2", "mil.least_steps=16", "mil.rounds=2", "refine.steps=20"],

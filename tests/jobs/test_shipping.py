@@ -21,7 +21,8 @@ from wsl.jobs.predict import predict
 from wsl.jobs.train import train
 
 QUICK = [
-    "data.images=10", "heat.rounds=1", "collages.least=4", "detector.least_steps=6", "objects.photos=0",
+    "data.images=10", "heat.rounds=1", "collages.least=4", "detector.least_steps=6",
+    "objects.photos=0",
     "detector.rounds=1", "cascade.min_size=96", "cascade.max_size=160",
     "cascade.object_size=8", "cascade.max_crops=8", "cascade.epochs=4", "cascade.width=24",
 ]  # fmt: skip

@@ -29,11 +29,10 @@ def quick_conf(tmp_path_factory, random_backbone):
     )
     steps, concepts = {"least_steps": 0}, {"least_ap": 0}
     tags = {"heat": {"rounds": 1}, "collages": {"least": 2}, "detector": steps}
-    tags["objects"] = {"photos": 1}
     tags["cascade"] = {"min_size": 96, "max_size": 96, "max_crops": 2, "epochs": 1, "width": 24}
     for file, overlay in {
         "common": {"precision": "fp32"},
-        "experiment/tags": tags,
+        "experiment/tags": tags | {"objects": {"photos": 1}},
         "experiment/captions": tags | {"concepts": concepts},
         "experiment/webly": {"mil": steps, "refine": {"steps": 10}, "concepts": concepts},
         "experiment/negative_mining_video": {"people": {"size": 128}},

@@ -8,15 +8,20 @@ from torchvision.ops import batched_nms
 
 from wsl.core.boxes import Detections, Instances, paired_iou
 from wsl.core.collection import UNKNOWN, Collection
+from wsl.core.files import fingerprint
+from wsl.data.store import Record
 from wsl.detectors.cascade.model import CascadeModel
 from wsl.detectors.cascade.settings import CascadeSettings
 from wsl.detectors.cascade.targets import Targets
 from wsl.detectors.cascade.training import train_detector
 from wsl.discovery.settings import QUICK
 from wsl.engine import ranks
+from wsl.engine.fitting import weights
 from wsl.engine.run import Run
 from wsl.regions.backbone import BackboneSpec
+from wsl.regions.extraction import Extraction
 
+REVISION = 1  # of the stored detections
 TYPICAL_SCORE = 0.7  # of a tag's best box. From here up, a box teaches at full weight
 EARLIER_SHARE = 0.3  # of a redrawn box's score comes from the box that it replaces
 SAME_BOX, MAX_IOU = 0.5, 0.45  # the IoU from which two boxes are averaged, or one is dropped
@@ -34,19 +39,15 @@ class Alternation:
     backbone: BackboneSpec
     init: CascadeModel | None
 
-    def boxes(
-        self, mined: Detections, sample: Sequence[int], guessed: Detections, rounds: int
-    ) -> Detections:
-        """Every photo's, from those `mined` in a sample. The others start from their guesses."""
+    def boxes(self, mined: Detections, sample: Sequence[int], rounds: int) -> Detections:
+        """The first cascade learns from the `sample` alone. Photos outside it need a round."""
         collection, images = self.collection, list(sample)
         count, counts = len(collection.photos), collection.min_objects()
-        others = guessed[~torch.isin(guessed.image, torch.tensor(images))]
-        others = replace(others, score=others.score * EARLIER_SHARE)
-        boxes = Instances.split(Detections.join([mined, others]).by_image(), count)
+        boxes = Instances.split(mined, count)
         boxes = [self.corrected.get(image, own) for image, own in enumerate(boxes)]
         open_ones = [i for i in range(count) if counts[i].any() and i not in self.corrected]
         quick = replace(self.settings, megapixels=QUICK * self.settings.megapixels)
-        for number in range(max(rounds, len(images) < count)):
+        for number in range(max(rounds, len(images) < count) if open_ones else 0):
             model = self._trained(boxes, images, quick, f"redrawing{number + 1}")
             for image, seen in zip(open_ones, self._detected(model, open_ones), strict=True):
                 boxes[image] = redrawn(boxes[image], seen, counts[image])
@@ -73,8 +74,17 @@ class Alternation:
 
     def _detected(self, model: CascadeModel, images: list[int]) -> list[Instances]:
         photos = [self.collection.photos[image] for image in images]
+
+        def compute() -> dict[str, Record]:
+            seen = ranks.shared(lambda own: model.detect(own, title="Redrawing"), photos)
+            return {"all": vars(Instances.join(seen))}
+
+        backbone = model.spec.settings(self.run.dtype)
+        inputs = [backbone, repr(model.layout), model.midpoint, weights(model.network)]
+        settings = {"revision": REVISION, "from": fingerprint(inputs, [p.digest for p in photos])}
         with self.run.stage("redrawing"):
-            return ranks.shared(lambda own: model.detect(own, title="Redrawing"), photos)
+            store = Extraction(self.run, photos).remembered("seen", settings, compute)
+        return Instances.split(Detections(**store.read("all")), len(photos))
 
 
 def redrawn(earlier: Instances, seen: Instances, counts: torch.Tensor) -> Instances:

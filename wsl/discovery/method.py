@@ -61,7 +61,7 @@ class Tags(Experiment[TagsSettings]):
             mined, self.verdicts = mine_objects(
                 self.extraction, collection, sample, guesser.examples, found, corrected
             )
-            found = alternation.boxes(mined, sample, found, settings.objects.rounds)
+            found = alternation.boxes(mined, sample, settings.objects.rounds)
         if (settings.saved_kind or (self.earlier_cascade or voting).kind) == voting.kind:
             self.run.write(FILE, voting.to_bytes())
         else:

@@ -108,6 +108,7 @@ class CaptionsSettings(TagsSettings):
 
     method = "wsl.discovery.captions.Captions"
     collages: CollageSettings = CollageSettings(classes=40)
+    objects: ObjectSettings = ObjectSettings(photos=0)
     concepts: ConceptSettings = ConceptSettings()
     synonyms: str | Path | None = None
     """A YAML file of further lines like `dog: [pooch]`."""

@@ -8,7 +8,7 @@ from typing import Any
 from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.callbacks import ModelCheckpoint
 from pytorch_lightning.loggers import CSVLogger, TensorBoardLogger
-from torch import Tensor
+from torch import Tensor, nn
 
 from wsl.core.errors import WslError
 from wsl.core.files import fingerprint, tensor_digest
@@ -52,7 +52,7 @@ def total_loss(module: LightningModule, terms: dict[str, Tensor], rate: str) -> 
     return total
 
 
-def weights(module: LightningModule) -> list[str]:
+def weights(module: nn.Module) -> list[str]:
     """Digests that change with any of its weights."""
     return [tensor_digest(value) for value in module.state_dict().values()]
 

@@ -107,5 +107,6 @@ def _load() -> Any:
     except OSError as error:
         raise WslError(
             f"The weights of {WEIGHTS} could not be loaded: {error}\n"
-            "They come from huggingface.co. Without it, copy them into HF_HOME."
+            "They come from huggingface.co. Without it, copy them into HF_HOME. "
+            "Training needs none with objects.photos=0, but finds worse boxes."
         ) from error

@@ -23,11 +23,11 @@ UPHELD, AGREES = 0.45, 0.5  # and the IoU from which a choice lies on a guess
 
 @dataclass(frozen=True)
 class Scores:
-    """`total` and `likeness` are (bags, regions). `agreement` is that of each class's guesses."""
+    """`total` and `likeness` are (bags, regions). `upheld` is whether each class's guesses are."""
 
     total: Tensor
     likeness: Tensor
-    agreement: Tensor
+    upheld: Tensor
 
 
 class ObjectMiner:
@@ -71,8 +71,9 @@ class ObjectMiner:
         again = (likeness + again) / 2
         second = prior + LIKENESS_WEIGHT * again
         gain = self._by_class(self.lessons.fit_of(second) - self.lessons.fit_of(first))
-        upheld = (tried & (agreement + gain >= UPHELD))[bags.label, None]
-        return Scores(second.where(upheld, first), again.where(upheld, likeness), agreement)
+        upheld = tried & (agreement + gain >= UPHELD)
+        rows = upheld[bags.label, None]
+        return Scores(second.where(rows, first), again.where(rows, likeness), upheld)
 
     def terms(self, scores: Scores) -> dict[str, Tensor]:
         """Each class's mean of each term of its best regions' scores, at the usual weights."""

@@ -21,6 +21,8 @@ from wsl.regions.appearance import Appearance
 from wsl.regions.extraction import Extraction
 from wsl.regions.objects import Objects
 
+REFUTED = 0.3  # of its score is left to a guess whose class the sample did not uphold
+
 
 def sample_photos(collection: Collection, count: int, first: Some[int], seed: int) -> list[int]:
     """The `first` photos, and more up to `count`, but at least one of each class. The classes, and
@@ -54,7 +56,7 @@ def mine_objects(
     guessed: Detections,
     corrected: dict[int, Instances],
 ) -> tuple[Detections, dict[str, Verdict]]:
-    """The boxes of the `sample`'s photos, in fractions, and a verdict on each class."""
+    """Boxes in fractions, and a verdict on each class. Outside the `sample`, the guesses stay."""
     run, part = extraction.run, collection.with_photos(sample)
     everyones = Instances.split(guessed, len(examples))
     guesses, heat = [everyones[i] for i in sample], [examples[i].heat for i in sample]
@@ -67,6 +69,9 @@ def mine_objects(
         found = select(regions, miner.bags, scores.total, part.min_objects())
         found = like_corrections(found, known)
         found = replace(found, image=torch.tensor(sample)[found.image])
+        others = guessed[~torch.isin(guessed.image, torch.tensor(sample))]
+        score = others.score.where(scores.upheld[others.label], REFUTED * others.score)
+        found = Detections.join([found, replace(others, score=score)]).by_image()
         return found, verdicts(miner.terms(scores), collection)
 
     with run.stage("mining"):
