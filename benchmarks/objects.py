@@ -81,8 +81,8 @@ def measure(folder: Path, given: argparse.Namespace) -> tuple[dict[str, float], 
     rows = {"the guesses": mean(guessed, []), "object mining": mean(found, [])}
     for name, other in ablations(miner):
         rows[f"without {name}"] = mean(boxes(other, other.scores().total), [])
-    plain = truth[~truth.ignore]
-    plain = Detections(plain.image, plain.label, plain.box, torch.ones(len(plain))).by_image()
+    drawn = truth[~truth.ignore]
+    plain = Detections(drawn.image, drawn.label, drawn.box, torch.ones(len(drawn))).by_image()
     fixed, parts = class_by_class(collection, BOXED), Instances.split(plain, count)
     known = {image: parts[image] for image in fixed}
     taught = ObjectMiner(regions, collection, heat, guesses, known, run.device, run.seed)

@@ -43,10 +43,6 @@ RUNS = {
              "detector.kind=cascade", "cascade.min_size=96", "cascade.max_size=96",
              "cascade.max_crops=1", "cascade.epochs=1", "cascade.width=24",
              "objects.photos=0", "cascade.object_size=32"],
-    "objects": ["heat.rounds=1", "collages.most=0", "detector.rounds=1", "detector.least_steps=0",
-                "detector.epochs=1", "detector.learning_rate=0", "detector.kind=voting",
-                "objects.photos=1", "cascade.min_size=96", "cascade.max_size=96",
-                "cascade.max_crops=1", "cascade.epochs=1", "cascade.width=24"],
     "webly": ["experiment=webly", "features=dinov2", "proposals.count=8",
               "refine.enabled=false", *CAPTIONS],
 }  # fmt: skip

@@ -46,7 +46,7 @@ def class_probabilities(regions: Regions, vectors: Tensor, labels: Tensor) -> Te
     saliency = quality(regions) * regions.attention * regions.area**AREA_POWER + TINY
     saliency = normalize(saliency * regions.real, p=1, dim=1).to(vectors.device)
     real, labels = regions.real.to(vectors.device), labels.to(vectors.device)
-    positive, negative = (normalize((k == labels.T).float(), p=1) for k in (PRESENT, ABSENT))
+    positive, negative = (normalize(labels.T.eq(k).float(), p=1) for k in (PRESENT, ABSENT))
     negative = negative.where(negative.any(dim=1, keepdim=True), OWN_NEGATIVES * positive)
     weight = vectors.new_zeros(labels.shape[1], vectors.shape[2], requires_grad=True)
     bias = vectors.new_full((len(weight), 1), FIRST_BIAS, requires_grad=True)
