@@ -42,7 +42,7 @@ RUNS = {
              "detector.epochs=1", "detector.learning_rate=0", "detector.unfreeze=1",
              "detector.kind=cascade", "cascade.min_size=96", "cascade.max_size=96",
              "cascade.max_crops=1", "cascade.epochs=1", "cascade.width=24",
-             "objects.photos=0", "cascade.object_size=32"],
+             "objects.photos=0", "cascade.object_size=32", "cascade.depth=0.75"],
     "webly": ["experiment=webly", "features=dinov2", "proposals.count=8",
               "refine.enabled=false", *CAPTIONS],
 }  # fmt: skip

@@ -32,7 +32,7 @@ def quick_conf(tmp_path_factory, random_backbone):
     tags["cascade"] = {"min_size": 96, "max_size": 96, "max_crops": 2, "epochs": 1, "width": 24}
     for file, overlay in {
         "common": {"precision": "fp32"},
-        "experiment/tags": tags | {"objects": {"photos": 1}},
+        "experiment/tags": tags | {"objects": {"photos": 0}},
         "experiment/captions": tags | {"concepts": concepts},
         "experiment/webly": {"mil": steps, "refine": {"steps": 10}, "concepts": concepts},
         "experiment/negative_mining_video": {"people": {"size": 128}},

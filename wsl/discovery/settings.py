@@ -9,7 +9,7 @@ from wsl.core.settings import DINOV2_BASE, BackboneSettings, MethodSettings, Ran
 from wsl.detectors.cascade.settings import CascadeSettings, EdgeSettings
 from wsl.webly.settings import ConceptSettings
 
-QUICK = 1 / 3  # the share of the crops that a cascade gets if it only draws boxes
+QUICK = 1 / 2  # the share of the crops that a cascade gets if it only draws boxes
 
 
 @dataclass(frozen=True)
@@ -78,8 +78,9 @@ class TagsSettings(MethodSettings):
     collages: CollageSettings = CollageSettings()
     detector: DetectorSettings = DetectorSettings()
     objects: ObjectSettings = ObjectSettings()
-    # Mining misses the smallest objects, so they are seen larger than its boxes call for.
-    cascade: CascadeSettings = CascadeSettings(object_size=52)
+    # Mining misses the smallest objects, so they are seen larger than its boxes call for. Only the
+    # last blocks know kinds that vary as much as dogs do.
+    cascade: CascadeSettings = CascadeSettings(object_size=52, depth=1.0, megapixels=90, epochs=4)
     edge: EdgeSettings = EdgeSettings()
 
     @property
