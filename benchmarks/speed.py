@@ -85,7 +85,7 @@ def predict(bench: Bench) -> None:
 def rerun(bench: Bench) -> None:
     """Tags has nothing left to do but an export. Negative mining is timed up to its scorers."""
     floor = {"Importing timm and Lightning": clock(python, "-c", "import timm, pytorch_lightning")}
-    tags = "data=voc report=false export=csv device=cpu"
+    tags = "data=voc objects.photos=0 report=false export=csv device=cpu"
     mining = "data=voc report=false experiment=negative_mining data.classes=car"
 
     def until_mining(data: Path) -> float:
@@ -147,10 +147,11 @@ def report(bench: Bench) -> None:
     for name, (data, out) in bench.runs.items():
         files, threads = speed_inputs.voc_files(data, "trainval"), torch.get_num_threads()
         floor = {"Pillow's thumbnails": clock(peers.thumbnails, files, bench.fresh(), threads)}
-        ours = bench.stages("report", "train.py data=voc", data, out=out)
+        ours = bench.stages("report", "train.py data=voc objects.photos=0", data, out=out)
         row(f"Report | command | {name}", ours, floor, 1)
         floor = {"Copying the photos": clock(peers.copies, files, bench.fresh())}
-        ours = bench.stages("export", "train.py data=voc report=false export=yolo", data, out=out)
+        line = "train.py data=voc objects.photos=0 report=false export=yolo"
+        ours = bench.stages("export", line, data, out=out)
         row(f"Export to YOLO | command | {name}", ours, floor, 1)
         shutil.rmtree(out / "export")
 

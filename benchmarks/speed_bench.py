@@ -126,7 +126,7 @@ class Bench:
             "VOC trainval": (self.voc, self.out / "voc"),
         }
         for data, out in runs.values():
-            self.command("train.py data=voc report=false", data, out)
+            self.command("train.py data=voc objects.photos=0 report=false", data, out)
         return runs
 
     @property

@@ -10,6 +10,7 @@ from torchvision.ops import box_iou
 import wsl
 from wsl.core.boxes import Instances
 from wsl.core.collection import Collection, Photo
+from wsl.detectors.cascade.model import CascadeModel
 from wsl.discovery.alternation import redrawn
 from wsl.discovery.objects.miner import ObjectMiner
 from wsl.discovery.objects.regions import FOUND, GUESS, Regions
@@ -19,6 +20,7 @@ from wsl.discovery.objects.teaching import like_corrections
 from wsl.discovery.objects.trust import verdicts
 from wsl.jobs.train import train
 from wsl.regions.pooling import box_masks
+from wsl.regions.sam import Sam
 
 # Two objects side by side, each with a telling part, the pair of them, the scene, and clutter.
 BOXES = {
@@ -135,7 +137,7 @@ QUICK += ["cascade.width=24", "objects.photos=3"]
 
 
 def test_the_whole_recipe_with_one_class_a_blank_photo_and_a_correction(
-    configure, tiny, blocks_image, tmp_path, caplog
+    configure, tiny, blocks_image, tmp_path, caplog, monkeypatch
 ):
     for number in range(5):
         image = blocks_image(number)
@@ -149,15 +151,18 @@ def test_the_whole_recipe_with_one_class_a_blank_photo_and_a_correction(
     (tmp_path / "fixed.json").write_text(json.dumps(fixed))
     data = ["data=table", f"data.path={tmp_path}/tags.csv", f"corrected={tmp_path}/fixed.json"]
 
-    def boxes(name):
-        metrics = train(configure("train", *tiny, *QUICK, *data, f"out={tmp_path / name}"))
+    def boxes(*more):
+        metrics = train(configure("train", *tiny, *QUICK, *data, f"out={tmp_path}/run", *more))
         assert 0 <= metrics["trust/<b>"] <= 1
-        return json.loads((tmp_path / name / "annotations.json").read_text())["annotations"]
+        return json.loads((tmp_path / "run/annotations.json").read_text())["annotations"]
 
-    first = boxes("run")
+    first = boxes()
     assert {item["image_id"] for item in first} == {1, 2, 3, 4, 5}
     assert [(a["bbox"], a["score"]) for a in first if a["image_id"] == 2] == [([10, 20, 60, 50], 1)]
     assert "other regions of the same images" in caplog.text
     assert "<td>&lt;b&gt;<td>0." in (tmp_path / "run/report/index.html").read_text()
     assert wsl.load(tmp_path / "run").kind == "cascade"
-    assert boxes("from-the-cache") == first
+    monkeypatch.setattr(Sam, "__init__", None)  # adding an export computes nothing again
+    monkeypatch.setattr(CascadeModel, "detect", None)
+    monkeypatch.setattr(CascadeModel, "export", lambda _, path: path.touch())
+    assert boxes("export=onnx") == first and (tmp_path / "run/export/onnx/model.onnx").exists()

@@ -57,13 +57,15 @@ def train(settings: TrainSettings) -> dict[str, float]:
 
 
 def _exportable(settings: TrainSettings) -> TrainSettings:
-    """The kind is put into the settings, so that another kind's results are not taken for ours."""
+    """An open kind is settled in the settings, so that another's results are not taken for ours."""
     method = settings.experiment
     kind = None
     if isinstance(method, TagsSettings) and method.detector.rounds:
-        kind = method.detector.kind or EXPORTABLE[0]
+        kind = method.saved_kind or EXPORTABLE[0]
+        if method.saved_kind is None:
+            method = updated(method, {"detector": {"kind": kind}})
     check_onnx(settings.export, kind)
-    return replace(settings, experiment=updated(method, {"detector": {"kind": kind}}))
+    return replace(settings, experiment=method)
 
 
 def _train(settings: TrainSettings) -> dict[str, float]:

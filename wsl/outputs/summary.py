@@ -49,8 +49,8 @@ def suspicions(collection: Collection) -> Iterator[str]:
     everywhere = ~(collection.labels == ABSENT).any(dim=0)
     if names := [classes[label] for label in everywhere.nonzero()[:, 0]]:
         yield (
-            f"No image is without {some_names(names)}, so the other regions of the same images "
-            "are the negatives, and what stands out most is boxed. Images without it would help."
+            f"No image is without {some_names(names)}. experiment=tags then takes the other "
+            "regions of the same images as negatives, and boxes what stands out. Add some without."
         )
     for kind, text in ((PRESENT, "with"), (ABSENT, "without")):
         counts = (collection.labels == kind).sum(dim=0)
