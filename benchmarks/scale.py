@@ -67,6 +67,7 @@ def main() -> None:
         backbone = ["backbone.name=test_vit", f"backbone.weights={weights}", f"cache={name}"]
         short = ["collages.most=0", "detector.rounds=1", "detector.epochs=1"]
         short += ["heat.peaks=false", "detector.zoom=false"]
+        short += ["objects.photos=0"]
         settings = config("train", scratch / "run", None, "data=table", *backbone, *short)
         run = MeasuredRun(**vars(make_run(settings)))
         store = Store(scratch, "generated", {})
