@@ -7,7 +7,7 @@ from typing import Any, Literal, TypedDict
 from wsl.core.plugins import Part
 from wsl.core.settings import BackboneSettings
 from wsl.detectors.cascade.settings import CascadeSettings, EdgeSettings
-from wsl.discovery.settings import CollageSettings, DetectorSettings, HeatSettings
+from wsl.discovery.settings import CollageSettings, DetectorSettings, HeatSettings, ObjectSettings
 from wsl.jobs.settings import Objective
 from wsl.webly.settings import ConceptSettings, MilSettings, PatchSettings, RefineSettings
 
@@ -64,6 +64,7 @@ class TrainOptions(JobOptions, total=False):
     heat: HeatSettings | Changes
     collages: CollageSettings | Changes
     detector: DetectorSettings | Changes
+    objects: ObjectSettings | Changes
     cascade: CascadeSettings | Changes
     edge: EdgeSettings | Changes
     # captions and webly
