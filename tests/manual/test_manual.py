@@ -36,6 +36,8 @@ def execute(workspace, quick_conf, cache):
     start = (
         "import multiprocessing, os, pathlib, runpy, sys\n"
         "from wsl.cli import commands as cli\n"
+        # Python examples read no conf, and SAM would take minutes. test_objects.py covers it.
+        "sys.modules['wsl.discovery.settings'].TagsSettings.mines_objects = False\n"
         f"cli.CONF = pathlib.Path({str(quick_conf)!r})\n"
         f"os.environ['WSL_CACHE'] = {str(cache)!r}\n"
         f"os.chdir({str(workspace)!r})\n"
