@@ -134,7 +134,7 @@ def test_label_studios_submitted_tasks_count(read):
         (coco(f"x_jpg{ROBOFLOW}", size=(640, 640)), "without Resize"),
         (coco(f"x_jpg{ROBOFLOW}", "x_jpg.rf.0.jpg"), "without augmentation"),
         (coco("x.jpg", category_id=7), "not listed"),
-        (review(("x.jpg", "4"), version=2), "Update wsl"),
+        (review(("x.jpg", "4"), version=3), "Update wsl"),
         (review(), "holds no photo"),
         (review() | {"photos": [{}]}, "not a file of corrections"),
         ([task("x.jpg")], "none of its tasks has been submitted"),

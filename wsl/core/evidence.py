@@ -1,9 +1,11 @@
-"""Why a recipe boxed what it did, and how far to trust it."""
+"""Why a recipe boxed what it did, and how far to trust it. And what a person answered."""
 
 from dataclasses import dataclass, field
 from typing import Literal
 
 from torch import Tensor
+
+from wsl.core.boxes import Detections
 
 Pick = tuple[int, int]  # a photo's number, and a label
 
@@ -24,6 +26,22 @@ class Verdict:
     trust: float
     grade: Literal["good", "check", "failed"]
     advice: str = ""
+
+
+@dataclass(frozen=True)
+class Answers:
+    """What a person said of single boxes and points, which says nothing of their photos' rest.
+
+    All are in fractions of their photos, with the score 1. A click is a box of no size.
+    """
+
+    right: Detections
+    wrong: Detections
+    clicks: Detections
+
+    @staticmethod
+    def none() -> "Answers":
+        return Answers(*[Detections.join([])] * 3)
 
 
 def worst_first(verdicts: dict[str, Verdict]) -> list[tuple[str, Verdict]]:

@@ -1,6 +1,7 @@
 """The files that `corrected=` takes, all brought to COCO's shape.
 
-An image with `REVIEWED` was passed by a person, whether or not its boxes changed.
+An image with `REVIEWED` was passed by a person, whether or not its boxes changed. One with
+`ANSWERS` has the report's cheap answers.
 """
 
 import json
@@ -11,13 +12,14 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from wsl.core.errors import WslError
+from wsl.data.answers import read_answer
 from wsl.data.readers.outlines import Box, around, around_turned
 from wsl.data.readers.records import is_task
 
 log = logging.getLogger(__name__)
 
-REVIEW_FORMAT, REVIEW_VERSION = "wsl corrections", 1
-REVIEWED, DIGEST = "wsl_reviewed", "wsl_digest"
+REVIEW_FORMAT, REVIEW_VERSION = "wsl corrections", 2
+REVIEWED, DIGEST, ANSWERS = "wsl_reviewed", "wsl_digest", "wsl_answers"
 TASK_MARK = "wsl_format"  # in the data of the tasks that export=labelstudio writes
 ROBOFLOW_FILE = "_annotations.coco.json"
 COCO_FILES = ("instances_*.json", ROBOFLOW_FILE, "result.json", "annotations.json")
@@ -80,21 +82,29 @@ def _warn_of_companions(file: Path) -> None:
 
 
 def _from_review(content: dict[str, Any]) -> Coco:
-    if content["format_version"] != REVIEW_VERSION:
+    if content["format_version"] not in range(1, REVIEW_VERSION + 1):
         raise WslError(
-            f"it has format {content['format_version']}, and this wsl reads {REVIEW_VERSION}. "
-            "Update wsl."
+            f"it has format {content['format_version']}, and this wsl reads up to "
+            f"{REVIEW_VERSION}. Update wsl."
         )
-    if not content["photos"]:
-        raise WslError("it holds no photo. Accept or correct some, and save it again.")
-    return _from_marked(
-        (
-            {"file_name": photo["name"], DIGEST: photo["digest"], REVIEWED: True}
-            | {side: photo[side] for side in ("width", "height")},
-            [(item["class"], item["box"]) for item in photo["boxes"]],
-        )
-        for photo in content["photos"]
-    )
+
+    def entry_of(photo: dict[str, Any]) -> dict[str, Any]:
+        size = {side: photo[side] for side in ("width", "height")}
+        return {"file_name": photo["name"], DIGEST: photo["digest"]} | size
+
+    marked: list[Marked] = [
+        (entry_of(photo) | {REVIEWED: True}, [(one["class"], one["box"]) for one in photo["boxes"]])
+        for photo in content.get("photos", [])
+    ]
+    entries = {(entry["file_name"], entry[DIGEST]): entry for entry, _ in marked}
+    for item in content.get("answers", []):
+        if (key := (item["name"], item["digest"])) not in entries:
+            entries[key] = entry_of(item)
+            marked.append((entries[key], []))
+        entries[key].setdefault(ANSWERS, []).append(read_answer(item))
+    if not marked:
+        raise WslError("it holds no photo and no answer. Correct some, and save it again.")
+    return _from_marked(marked)
 
 
 def _from_coco(content: Coco) -> Coco:
@@ -164,11 +174,13 @@ def _region(image: str, region: dict[str, Any]) -> tuple[str, Box]:
 
 
 def _from_marked(marked: Iterable[Marked]) -> Coco:
-    images, items = [], []
+    images: list[dict[str, Any]] = []
+    items = []
     for number, (entry, boxes) in enumerate(marked):
         images.append(entry | {"id": number})
         items += [{"image_id": number, "category_id": k, "bbox": _sides(box)} for k, box in boxes]
-    names = dict.fromkeys(item["category_id"] for item in items)
+    answered = [name for image in images for name, _, _ in image.get(ANSWERS, [])]
+    names = dict.fromkeys([*(item["category_id"] for item in items), *answered])
     categories = [{"id": name, "name": name} for name in names]
     return {"images": images, "annotations": items, "categories": categories}
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from wsl.core.boxes import Detections
 from wsl.core.collection import ABSENT, PRESENT, Collection
 from wsl.data import exported
-from wsl.data.correction_files import REVIEWED
+from wsl.data.correction_files import ANSWERS, REVIEWED
 from wsl.data.exported import GIVEN, Original
 from wsl.data.results import CocoFile
 
@@ -33,7 +33,7 @@ def edited(file: Path, read: CocoFile, collection: Collection, cache: Path | Non
     """
     reviewed = torch.zeros(len(collection.photos), dtype=torch.bool)
     reviewed[[image for image, item in read.images.items() if item.get(REVIEWED)]] = True
-    if reviewed.sum() == len(read.images):
+    if all(item.get(REVIEWED) or ANSWERS in item for item in read.images.values()):
         return reviewed
     return reviewed | _changed(file, read, collection, cache)
 

@@ -37,6 +37,7 @@ class Report:
     `threshold` is where the slider starts. `command` is the run's script and its arguments.
     `missing_tags` scores the tags that photos seem to lack. `corrections` are those that the run
     was given: the page saves them again with the new ones, which would otherwise replace them.
+    `to_fix` has the photos whose correction would teach the most, the most useful first.
     """
 
     title: str
@@ -55,6 +56,7 @@ class Report:
     command: Sequence[str] = ()
     missing_tags: Mapping[Pick, float] = field(default_factory=dict)
     corrections: Corrections | None = None
+    to_fix: Sequence[int] = ()
 
     def write(self, path: Path) -> None:
         with whole_folder(path) as folder:

@@ -1,6 +1,6 @@
 // The reviewer's work. The browser keeps an item for each photo, so two tabs lose nothing of each
 // other's. Items follow the run's name and the photo, and so outlive a rerun of the same folder.
-const STORE = `wsl/${RUN.format.format_version}/${RUN.title}/`;
+const STORE = `wsl/1/${RUN.title}/`;
 const itemOf = (photo) => `photo/${photo.digest}/${photo.name}`;
 const reviews = new Map(); // by photo's number: its boxes
 const steps = { undo: [], redo: [] };
