@@ -1,7 +1,7 @@
 """The report's cheap answers. Each is about one box, point or tag, and not its whole photo."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -26,41 +26,42 @@ class Answered(Boxes):
 
     @staticmethod
     def of(answers: dict[int, list[Answer]], classes: list[str]) -> "Answered":
-        """From each photo's answers."""
-        rows = [
+        """From each photo's answers. One that is repeated counts once."""
+        rows = dict.fromkeys(
             (image, classes.index(name), kind, *box)
             for image, own in sorted(answers.items())
             for name, kind, box in own
-        ]
-        table = torch.tensor(rows, dtype=torch.float64).view(-1, 7)
+        )
+        table = torch.tensor(list(rows), dtype=torch.float64).view(-1, 7)
         image, label, kind = table[:, :3].long().T
         return Answered(image, label, table[:, 3:].float(), kind)
 
     def of_kind(self, *kinds: int) -> "Answered":
         return self[torch.isin(self.kind, torch.tensor(kinds))]
 
-    def checked(self, photos: list[Photo], classes: list[str]) -> "Answered":
-        """Refuses answers that contradict each other, and keeps one of those that repeat."""
+    def check_consistent(self, photos: list[Photo], classes: list[str]) -> None:
         shown, denied = self.of_kind(*SHOW_THE_CLASS), self.of_kind(WRONG_TAG)
         if len(both := denied[torch.isin(denied.pairs(), shown.pairs())]):
             raise WslError(
                 f'it says that {photos[both.image[0]].name} has "{classes[both.label[0]]}", and '
                 "that it has not. Take one of the answers out."
             )
-        rows = torch.column_stack([self.image, self.label, self.kind, self.box.double()])
-        rows = rows.unique(dim=0) if len(rows) else rows
-        image, label, kind = rows[:, :3].long().T
-        own = replace(self, image=image, label=label, box=rows[:, 3:].float(), kind=kind)
-        judged = own.of_kind(RIGHT_BOX, WRONG_BOX)
-        places = torch.column_stack([judged.image, judged.label, judged.box.double()])
-        if len(places):
-            places, counts = places.unique(dim=0, return_counts=True)
-            for twice in places[counts > 1, 0].long().tolist()[:1]:
-                raise WslError(
-                    f"it calls a box of {photos[twice].name} both right and wrong. "
-                    "Take one of the answers out."
+        right, wrong = (
+            set(
+                zip(
+                    own.image.tolist(),
+                    own.label.tolist(),
+                    map(tuple, own.box.tolist()),
+                    strict=True,
                 )
-        return own
+            )
+            for own in map(self.of_kind, (RIGHT_BOX, WRONG_BOX))
+        )
+        if twice := right & wrong:
+            raise WslError(
+                f"it calls a box of {photos[min(twice)[0]].name} both right and wrong. "
+                "Take one of the answers out."
+            )
 
 
 def read_answer(item: dict[str, Any]) -> Answer:

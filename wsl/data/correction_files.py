@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 REVIEW_FORMAT, REVIEW_VERSION = "wsl corrections", 2
 REVIEWED, DIGEST, ANSWERS = "wsl_reviewed", "wsl_digest", "wsl_answers"
+RUN = "wsl_run"  # in `info`: what the cache calls the boxes of the run whose report saved the file
 TASK_MARK = "wsl_format"  # in the data of the tasks that export=labelstudio writes
 ROBOFLOW_FILE = "_annotations.coco.json"
 COCO_FILES = ("instances_*.json", ROBOFLOW_FILE, "result.json", "annotations.json")
@@ -90,7 +91,7 @@ def _from_review(content: dict[str, Any]) -> Coco:
 
     def entry_of(photo: dict[str, Any]) -> dict[str, Any]:
         size = {side: photo[side] for side in ("width", "height")}
-        return {"file_name": photo["name"], DIGEST: photo["digest"]} | size
+        return photo | {"file_name": photo["name"], DIGEST: photo["digest"]} | size
 
     marked: list[Marked] = [
         (entry_of(photo) | {REVIEWED: True}, [(one["class"], one["box"]) for one in photo["boxes"]])
@@ -104,7 +105,7 @@ def _from_review(content: dict[str, Any]) -> Coco:
         entries[key].setdefault(ANSWERS, []).append(read_answer(item))
     if not marked:
         raise WslError("it holds no photo and no answer. Correct some, and save it again.")
-    return _from_marked(marked)
+    return _from_marked(marked) | {"info": {RUN: content.get("run")}}
 
 
 def _from_coco(content: Coco) -> Coco:

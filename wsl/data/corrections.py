@@ -3,7 +3,6 @@
 import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -13,14 +12,22 @@ from wsl.core.collection import ABSENT, PRESENT, UNKNOWN, Collection
 from wsl.core.errors import WslError
 from wsl.core.evidence import Answers
 from wsl.core.names import some_names
-from wsl.data.answers import CLICK, RIGHT_BOX, SHOW_THE_CLASS, WRONG_BOX, WRONG_TAG, Answered
+from wsl.data.answers import (
+    CLICK,
+    KINDS,
+    MISSING_TAG,
+    RIGHT_BOX,
+    SHOW_THE_CLASS,
+    WRONG_BOX,
+    WRONG_TAG,
+    Answered,
+)
 from wsl.data.correction_files import ANSWERS
-from wsl.data.edits import edited
+from wsl.data.edits import edited, original_of
+from wsl.data.exported import Original, renumbered
 from wsl.data.results import read_all_drawn
 
 log = logging.getLogger(__name__)
-
-B = TypeVar("B", bound=Boxes)
 
 
 @dataclass(frozen=True)
@@ -28,19 +35,22 @@ class Corrections:
     """`boxes` and `answered` are in pixels, and labelled by their place in `classes`.
 
     `images` are the corrected photos, in order. One whose boxes were all deleted has none.
+    `original` has the boxes of the run that they came from, as far as those are known.
     """
 
     boxes: Detections
     classes: list[str]
     images: Tensor
     answered: Answered
+    original: Original
 
     @staticmethod
     def read(file: Path, collection: Collection, cache: Path | None = None) -> "Corrections":
         """The photos that someone reviewed, or else changed. In a file that no run gave out, an
         image without a box is not yet looked at. `cache` is where runs recorded their boxes."""
         read, wider = read_all_drawn(file, collection)
-        counts = edited(file, read, wider, cache)
+        original = original_of(file, read, wider, cache)
+        counts = edited(file, read, wider, original)
         answers = {image: item[ANSWERS] for image, item in read.images.items() if ANSWERS in item}
         answered = Answered.of(answers, read.classes)
         _check_all_found(file, counts.index_fill(0, answered.image, True), wider, collection)
@@ -58,32 +68,45 @@ class Corrections:
         try:
             _check_classes("boxes", boxes, read.classes, collection)
             _check_classes("answers", answered, read.classes, collection)
-            answered = answered.checked(collection.photos, read.classes)
-            return Corrections(_cut(boxes, collection), read.classes, images, answered)
+            answered.check_consistent(collection.photos, read.classes)
+            boxes = _cut(boxes, collection)
         except WslError as error:
             raise WslError(f"{file}: {error}") from error
+        if answers:
+            log.info("%s: it also has %s.", file, _answers_text(answered))
+        count = len(collection.photos)
+        known = original.boxes[original.boxes.image < count]
+        original = replace(original, boxes=known, covered=original.covered[:count])
+        return Corrections(boxes, read.classes, images, answered, original)
+
+    def summary(self) -> str:
+        """What training is given."""
+        photos = _counted(len(self.images), "corrected photo", "s")
+        text = f"{photos} with {_counted(len(self.boxes), 'box', 'es')}"
+        answers = self._standing(self.answered)
+        if not len(answers):
+            return text
+        return f"{text}, and " * bool(len(self.images)) + _answers_text(answers)
 
     def within(self, collection: Collection) -> Detections:
         """The boxes under the collection's labels."""
-        return self._under(self.boxes, collection)
+        return renumbered(self.boxes, self.classes, collection.classes)
 
     def answered_within(self, collection: Collection) -> Answered:
         """All the answers, under the collection's labels."""
-        return self._under(self.answered, collection)
+        return renumbered(self.answered, self.classes, collection.classes)
 
     def answers(self, collection: Collection) -> Answers:
-        """Those about boxes and points. In a corrected photo, its boxes say it all."""
-        own = self.answered_within(collection)
-        own = own[~torch.isin(own.image, self.images)]
+        """Those about boxes and points, outside the corrected photos."""
+        own = self._standing(self.answered_within(collection))
         own = replace(own, box=own.box / collection.extents()[own.image])
         parts = map(own.of_kind, (RIGHT_BOX, WRONG_BOX, CLICK))
         return Answers(*(Detections(p.image, p.label, p.box, torch.ones(len(p))) for p in parts))
 
-    def _under(self, boxes: B, collection: Collection) -> B:
-        column = {name: label for label, name in enumerate(collection.classes)}
-        labels = torch.tensor([column.get(name, -1) for name in self.classes], dtype=torch.long)
-        label = labels[boxes.label]
-        return replace(boxes, label=label)[label >= 0]
+    def _standing(self, answered: Answered) -> Answered:
+        """A corrected photo's boxes say all that answers about boxes and points could."""
+        of_tags = (answered.kind == WRONG_TAG) | (answered.kind == MISSING_TAG)
+        return answered[of_tags | ~torch.isin(answered.image, self.images)]
 
     def by_photo(self, collection: Collection) -> dict[int, Instances]:
         """Each corrected photo's boxes, in fractions of it."""
@@ -104,6 +127,16 @@ class Corrections:
         labels[self.images] = rows.masked_fill(rows == PRESENT, UNKNOWN)
         labels[boxes.image, boxes.label] = PRESENT
         return replace(collection, labels=labels)
+
+
+def _answers_text(answered: Answered) -> str:
+    counts = zip(KINDS, answered.kind.bincount(minlength=len(KINDS)).tolist(), strict=True)
+    parts = (_counted(n, kind, "es" if kind.endswith("x") else "s") for kind, n in counts if n)
+    return f"{_counted(len(answered), 'answer', 's')} ({', '.join(parts)})"
+
+
+def _counted(count: int, noun: str, ending: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else ending}"
 
 
 def _check_all_found(file: Path, counts: Tensor, wider: Collection, collection: Collection) -> None:

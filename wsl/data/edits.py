@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from torch import Tensor
 from wsl.core.boxes import Detections
 from wsl.core.collection import ABSENT, PRESENT, Collection
 from wsl.data import exported
-from wsl.data.correction_files import ANSWERS, REVIEWED
+from wsl.data.correction_files import ANSWERS, REVIEWED, RUN
 from wsl.data.exported import GIVEN, Original
 from wsl.data.results import CocoFile
 
@@ -25,7 +26,22 @@ FINE_ROUNDING, WHOLE_ROUNDING = 0.11, 1.01
 MIN_SHARED_BOXES, MIN_SHARE = 2, 0.1
 
 
-def edited(file: Path, read: CocoFile, collection: Collection, cache: Path | None) -> Tensor:
+def original_of(file: Path, read: CocoFile, collection: Collection, cache: Path | None) -> Original:
+    """The boxes that the file's author started from, in the photos for which they are known."""
+    known = exported.in_file(read, collection)
+    if isinstance(read.info, dict) and RUN in read.info:
+        run = exported.by_name(cache, read.info[RUN], collection) if cache else None
+        return known.completed_by(run) if run else known
+    listed = _listed(read, collection)
+    for other in () if known.covered.all() else _originals(file, read, collection, cache):
+        known = known.completed_by(other)
+        if known.covered[listed].all():
+            break
+    scores = known.boxes.score  # an export may have left out the weaker boxes
+    return replace(known, threshold=float(scores.min())) if len(scores) else known
+
+
+def edited(file: Path, read: CocoFile, collection: Collection, original: Original) -> Tensor:
     """For each photo, whether it counts as corrected.
 
     It does if the file says that it was reviewed. Otherwise, where its original is known, it does
@@ -35,18 +51,14 @@ def edited(file: Path, read: CocoFile, collection: Collection, cache: Path | Non
     reviewed[[image for image, item in read.images.items() if item.get(REVIEWED)]] = True
     if all(item.get(REVIEWED) or ANSWERS in item for item in read.images.values()):
         return reviewed
-    return reviewed | _changed(file, read, collection, cache)
+    return reviewed | _changed(file, read, collection, original)
 
 
-def _changed(file: Path, read: CocoFile, collection: Collection, cache: Path | None) -> Tensor:
+def _changed(file: Path, read: CocoFile, collection: Collection, original: Original) -> Tensor:
     count = len(collection.photos)
-    pending = _marked(torch.tensor(list(read.images)), count)
-    changed = torch.zeros_like(pending)
-    for original in _originals(file, read, collection, cache):
-        own = pending & original.covered
-        changed[own], pending[own] = _differs(read, original)[own], False
-        if not pending.any():
-            return changed
+    listed = _listed(read, collection)
+    changed = listed & original.covered & _differs(read, original)
+    pending = listed & ~original.covered
     if len(read.images) == pending.sum() and _looks_ours(read):
         log.warning(
             "%s came from wsl, but its original boxes are not in the file, the cache or its "
@@ -71,8 +83,7 @@ def _differs(read: CocoFile, original: Original) -> Tensor:
 def _originals(
     file: Path, read: CocoFile, collection: Collection, cache: Path | None
 ) -> Iterator[Original]:
-    """What the file may have been made from, the likeliest first."""
-    yield exported.in_file(read, collection)
+    """What a file that does not list its own may have been made from, the likeliest first."""
     others = exported.in_run(file, collection)
     if cache is not None:
         cached = exported.in_cache(cache, collection), exported.in_rounds(cache, collection)
@@ -157,6 +168,10 @@ def _is_touched(item: dict[str, Any]) -> bool:
     slack = WHOLE_ROUNDING * (width + height + 1) if whole else FINE_ROUNDING * (width + height)
     stale = isinstance(area, int | float) and abs(area - width * height) > slack
     return bool(item["score"] == GIVEN or stale)
+
+
+def _listed(read: CocoFile, collection: Collection) -> Tensor:
+    return _marked(torch.tensor(list(read.images)), len(collection.photos))
 
 
 def _marked(images: Tensor, count: int) -> Tensor:

@@ -5,6 +5,7 @@ The file itself lists them for each image. Labelling tools drop that, so the cac
 
 import json
 import math
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -15,7 +16,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 from torch import Tensor
 
-from wsl.core.boxes import Detections
+from wsl.core.boxes import B, Detections
 from wsl.core.collection import Collection, Photo
 from wsl.core.errors import WslError
 from wsl.core.files import digest, fingerprint, write_whole
@@ -50,6 +51,23 @@ class Original:
     covered: Tensor
     threshold: float = -math.inf
 
+    def under(self, classes: list[str]) -> Detections:
+        return renumbered(self.boxes, self.classes, classes)
+
+    def completed_by(self, other: "Original") -> "Original":
+        """With the other's boxes for the photos that this one did not know."""
+        classes = list(dict.fromkeys([*self.classes, *other.classes]))
+        more = other.under(classes)
+        boxes = Detections.join([self.boxes, more[~self.covered[more.image]]])
+        return Original(boxes, classes, self.covered | other.covered)
+
+
+def renumbered(boxes: B, names: list[str], classes: list[str]) -> B:
+    """From labels in `names` to labels in `classes`. Boxes of other classes are left out."""
+    column = {name: label for label, name in enumerate(classes)}
+    label = torch.tensor([column.get(name, -1) for name in names], dtype=torch.long)[boxes.label]
+    return replace(boxes, label=label)[label >= 0]
+
 
 def box_lines(found: Detections, collection: Collection) -> list[list[str]]:
     """For each photo, its `FIELD`: the class, x1, y1, x2, y2 and score of each box."""
@@ -67,14 +85,40 @@ def record_boxes(
     """Call it with the boxes of every COCO file that is written. A read-only cache goes without."""
     if not collection.stills:
         return
+    about, tensors = _record(found, collection, threshold)
+    with suppress(OSError):
+        if not (file := _record_file(cache, _name(about, tensors))).exists():
+            write_whole(file, save(tensors, {"about": json.dumps(about)}))
+
+
+def record_name(found: Detections, collection: Collection) -> str:
+    """What `record_boxes` keeps them under. It tells nothing of their photos or folders."""
+    return _name(*_record(found, collection, None))
+
+
+def _record(
+    found: Detections, collection: Collection, threshold: float | None
+) -> tuple[dict[str, object], dict[str, Tensor]]:
     photos = [(photo.digest, photo.name) for photo in collection.photos]
     about = {"format_version": FORMAT_VERSION, "classes": collection.classes, "photos": photos}
     about |= {} if threshold is None else {"threshold": threshold}
-    tensors = {name: getattr(found, name).cpu().contiguous().clone() for name in COLUMNS}
-    name = fingerprint(about, digest(save(tensors)))
-    with suppress(OSError):
-        if not (file := cache / "exported" / f"{name}.safetensors").exists():
-            write_whole(file, save(tensors, {"about": json.dumps(about)}))
+    return about, {name: getattr(found, name).cpu().contiguous().clone() for name in COLUMNS}
+
+
+def _name(about: dict[str, object], tensors: dict[str, Tensor]) -> str:
+    return fingerprint(about, digest(save(tensors)))
+
+
+def _record_file(cache: Path, name: str) -> Path:
+    return cache / "exported" / f"{name}.safetensors"
+
+
+def by_name(cache: Path, name: object, collection: Collection) -> Original | None:
+    """The record that `record_name` named, if the cache still has it."""
+    if isinstance(name, str) and re.fullmatch(r"[0-9a-f]+", name):
+        with suppress(*DAMAGED):
+            return _recorded(_record_file(cache, name), collection)
+    return None
 
 
 def in_file(read: CocoFile, collection: Collection) -> Original:
@@ -106,8 +150,8 @@ def _recorded(file: Path, collection: Collection) -> Original:
         about = json.loads(opened.metadata()["about"])
         boxes = Detections(*(opened.get_tensor(name) for name in COLUMNS))
     by_bytes = {key: number for number, (key, _) in enumerate(about["photos"])}
-    by_name = {(key, name): number for number, (key, name) in enumerate(about["photos"])}
-    numbers = [by_name.get((p.digest, p.name), by_bytes.get(p.digest)) for p in collection.photos]
+    by_both = {(key, name): number for number, (key, name) in enumerate(about["photos"])}
+    numbers = [by_both.get((p.digest, p.name), by_bytes.get(p.digest)) for p in collection.photos]
     if strangers := [i for i, photo in enumerate(collection.photos) if photo.digest == STRANGER]:
         finder = PhotoFinder([Photo(0, name, Path(), 1, 1, key) for key, name in about["photos"]])
         for i in strangers:
