@@ -12,6 +12,7 @@ from scipy.stats import binomtest
 from wsl.core.boxes import Detections
 from wsl.core.collection import Clip, Collection, Photo
 from wsl.core.evidence import Evidence
+from wsl.core.masks import MASK_SIDE, Segmented
 from wsl.outputs import report as report_module
 from wsl.outputs.commands import export_command, training_command
 from wsl.outputs.doubts import doubtful_tags
@@ -92,6 +93,22 @@ def test_a_missing_data_file_says_so(many, page, show):
     expect(page.locator("body > .trouble")).to_contain_text("data/photos.js is missing")
 
 
+def test_an_open_photo_shows_the_masks_of_unchanged_boxes(results, page, show):
+    found, collection = results
+    found = found[torch.arange(5).flip(0)]
+    mask = torch.zeros(5, MASK_SIDE, MASK_SIDE, dtype=torch.uint8)
+    mask[2, :3, 1:6], mask[3, 60:] = 255, 255
+    show(Report("run", collection, Segmented(**vars(found), mask=mask), {}, {}), "photo=1")
+    masks = page.locator("#stage .mask")
+    expect(masks).to_have_count(2)
+    alphas = "c => [...c.getContext('2d').getImageData(0, 0, c.width, c.height).data]"
+    for canvas, own in zip(masks.all(), mask[[3, 2]], strict=True):
+        assert canvas.evaluate(f"{alphas}.filter((_, i) => i % 4 == 3)") == own.flatten().tolist()
+    for key, count in (("b", 2), ("ArrowRight", 1), ("m", 0)):
+        page.keyboard.press(key)
+        expect(masks).to_have_count(count)
+
+
 def test_tags_to_check(many, page, show):
     doubts = doubtful_tags(many.collection, many.found, 0.5, {(8, 1): 0.6, (6, 1): 0.9, (7, 1): 1})
     assert doubts[:3] == [(6, 1, "missing"), (8, 1, "missing"), (0, 0, "wrong")]
@@ -113,6 +130,8 @@ def test_a_spot_check_gives_wilsons_interval(many, page, show):
     text = f"7 of 10 are right: 70%. Of all 50, probably between {low:.0%} and {high:.0%}"
     expect(page.locator("#check-text")).to_contain_text(text)
     assert len(set(page.evaluate("check.drawn"))) == 10
+    kinds = page.evaluate("[...answers.values()].flat().map(({kind}) => kind).sort()")
+    assert kinds == ["right box"] * 7 + ["wrong box"] * 3
     page.click("#check-more")
     expect(page.locator("#check-text")).to_contain_text("11 of 20")
 

@@ -7,6 +7,8 @@ import pytest
 import torch
 from playwright.sync_api import expect
 
+from wsl.core.evidence import Verdict
+from wsl.data.answers import KINDS
 from wsl.data.corrections import Corrections
 from wsl.jobs.train import train
 from wsl.outputs.report import Report
@@ -133,6 +135,63 @@ def test_corrections_last_through_rounds_tabs_and_files(report, page, show, tmp_
     assert images == [0, 1, 2] and [row[0] for row in rows] == [0, 1, 1]
 
 
+def saved_answers(page, file, collection):
+    own = Corrections.read(save(page, file), collection).answered_within(collection)
+    rows = torch.column_stack([own.image, own.label, own.box]).round().long().tolist()
+    return sorted((KINDS[kind], *row) for kind, row in zip(own.kind, rows, strict=True))
+
+
+def test_answers_by_mouse_finger_and_key_last_and_merge(report, page, show, tmp_path):
+    collection = report.collection
+    show(replace(report, missing_tags={(2, 0): 1.0}), "list=doubts")
+    page.locator(".card .doubt button").first.tap()
+    page.goto(page.url.replace("list=doubts", "list=all&photo=1"))
+    press(page, "b r b w Control+z Control+y p")
+    page.touchscreen.tap(*on_screen(page, (50, 10))[0])
+    press(page, "PageUp t PageDown PageDown 4 Shift+ArrowLeft Enter Enter Enter")
+    page.reload()
+    given = [
+        ("click", 1, 2, 50, 10, 50, 10),
+        ("click", 2, 3, 32, 24, 32, 24),
+        ("missing tag", 2, 0, 0, 0, 0, 0),
+        ("right box", 1, 1, 10, 4, 30, 40),
+        ("wrong box", 1, 2, 40, 20, 60, 30),
+        ("wrong tag", 0, 0, 0, 0, 0, 0),
+    ]
+    assert saved_answers(page, file := tmp_path / "first.json", collection) == given
+    assert not len((first := Corrections.read(file, collection)).images)
+
+    show(replace(report, title="second", corrections=first), "photo=1")
+    expect(page.locator("#stage .box")).to_have_text([f"✓ {collection.classes[1]} 0.80"])
+    page.click("#answer-list button:has-text('pointed')")
+    page.click("#accept")
+    assert saved_answers(page, file := tmp_path / "second.json", collection) == given[1:]
+    assert Corrections.read(file, collection).boxes.box.tolist() == [[10, 4, 30, 40]]
+
+    show(replace(report, title="elsewhere"), "photo=0")
+    page.click("#box-right")
+    page.click("#close")
+    page.set_input_files("#file", tmp_path / "first.json")
+    expect(page.locator("#opened")).to_contain_text("Took 5 answers from first.json. Kept your own")
+    assert page.evaluate("answers.get(0).map(({kind}) => kind)") == ["right box"]
+    old = {"format": "wsl corrections", "format_version": 1}
+    (tmp_path / "old.json").write_text(
+        json.dumps(old | {"photos": json.loads(file.read_text())["photos"]})
+    )
+    page.set_input_files("#file", tmp_path / "old.json")
+    expect(page.locator("#opened")).to_contain_text("Took 1 photo from")
+
+
+def test_the_verdicts_lead_to_the_photos_to_fix(report, page, show):
+    show(replace(report, verdicts=[("no", Verdict(0.2, "failed", "Fix it."))], to_fix=[3, 0]))
+    page.click("#verdicts td button")
+    expect(page.locator(".card")).to_contain_text(["0.10 · ../turned.jpg"])
+    page.click("#start-fixing")
+    press(page, "a a")
+    expect(page.locator("#state")).to_contain_text("last of this list")
+    assert page.evaluate("[...reviews.keys()]") == [3, 0]
+
+
 def test_a_browser_that_keeps_nothing_says_so(report, page, show, tmp_path):
     page.add_init_script("Storage.prototype.setItem = () => { throw Error('full'); }")
     show(report, "photo=1")
@@ -159,13 +218,16 @@ def test_from_editing_a_box_to_the_retrained_run(page, configure, tiny, tmp_path
         return [a["bbox"] for a in content["annotations"] if a["image_id"] == image]
 
     first = fit("first")
-    changed, accepted, emptied = sorted({a["image_id"] for a in first["annotations"]})[:3]
+    changed, accepted, emptied, untagged = sorted({a["image_id"] for a in first["annotations"]})[:4]
     address = f"{(tmp_path / 'first/report/index.html').as_uri()}#score=0&photo="
     for image in (emptied, changed):
         page.goto(f"{address}{image - 1}")
         expect(page.locator("#state")).to_contain_text("Not reviewed")
         press(page, "b Delete " * len(boxes(first, image)))
     mouse_drag(page, (50, 60), (150, 200), width=400)
+    page.goto(f"{address}{untagged - 1}")
+    page.click("#tag-answer")
+    denied = page.locator("#label").evaluate("(list) => list.selectedIndex + 1")
     page.goto(f"{address}{accepted - 1}")
     page.click("#accept")
     second = fit("second", f"corrected={save(page, tmp_path / 'corrections.json')}")
@@ -173,3 +235,10 @@ def test_from_editing_a_box_to_the_retrained_run(page, configure, tiny, tmp_path
     assert sorted(boxes(second, accepted)) == sorted(boxes(first, accepted))
     assert not boxes(second, emptied)
     assert {a["image_id"] for a in second["annotations"] if a["score"] == 1} == {changed, accepted}
+    assert (untagged, denied) not in {
+        (a["image_id"], a["category_id"]) for a in second["annotations"]
+    }
+    page.goto((tmp_path / "second/report/index.html").as_uri())
+    for text in ("3 corrected photos with", "1 answer (1 wrong tag)", "the 9 other photos"):
+        expect(page.locator("#used")).to_contain_text(text)
+    assert str(tmp_path) not in (tmp_path / "corrections.json").read_text() + page.content()

@@ -40,6 +40,7 @@ from wsl.jobs.settings import TrainSettings
 from wsl.jobs.sources import announce, read_source
 from wsl.loading import load
 from wsl.method import Experiment
+from wsl.outputs.changes import Changes
 from wsl.outputs.coco import SCORE_DECIMALS, coco_json
 from wsl.outputs.report import Report
 from wsl.outputs.summary import labels_table, suspicions, verdicts_table
@@ -112,6 +113,11 @@ def _publish(
     found = with_masks(run, found, collection) if settings.masks else found
     run.write("annotations.json", coco_json(found, collection))
     curves = _score(run, found, experiment, source)
+    threshold = THRESHOLD if settings.threshold is None else settings.threshold
+    changes = None
+    if experiment.corrections is not None:
+        changes = Changes.of(experiment.corrections, found, collection, threshold)
+        log.info("%s", changes.text())
     if experiment.verdicts:
         log.info("%s", verdicts_table(experiment.verdicts))
     session.commit()
@@ -125,9 +131,10 @@ def _publish(
             curves=curves,
             notes=notes,
             verdicts=worst_first(experiment.verdicts),
-            threshold=THRESHOLD if settings.threshold is None else settings.threshold,
+            threshold=threshold,
             command=settings.command,
             corrections=experiment.corrections,
+            changes=changes,
             **extras,
         )
         write_report(run, report)

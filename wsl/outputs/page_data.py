@@ -1,22 +1,26 @@
 """The report's data. It is in scripts, since a page that has no server may read nothing else."""
 
 import json
+import zlib
 from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from wsl.core.boxes import Detections, flat
 from wsl.core.collection import PRESENT, Collection
 from wsl.core.evidence import Evidence, Pick
+from wsl.core.masks import INSIDE, Segmented
+from wsl.data.answers import KINDS
 from wsl.data.corrections import Corrections
 from wsl.data.photo_names import SHORT_DIGEST
 
-HEAT_CHUNK = 64  # photos whose heat maps share a file: a page of cards then loads a few megabytes
+CHUNK = 64  # photos whose heat maps or masks share a file: a page of cards loads a few megabytes
 
 
 def key(pick: Pick) -> str:
@@ -65,6 +69,17 @@ def earlier_corrections(corrections: Corrections | None, collection: Collection)
     return {image: boxes[image] for image in corrections.images.tolist()}
 
 
+def earlier_answers(corrections: Corrections | None, collection: Collection) -> dict[int, Any]:
+    """For each photo that has answers, the label, kind, x1, y1, x2 and y2 of each."""
+    rows = defaultdict(list)
+    if corrections is not None:
+        own = corrections.answered_within(collection)
+        columns = (own.image, own.label, own.kind, own.box.double().round(decimals=2))
+        for image, label, kind, box in zip(*(c.tolist() for c in columns), strict=True):
+            rows[image].append([label, KINDS[kind], *box])
+    return rows
+
+
 def nearest_negatives(evidence: Evidence) -> dict[str, list[float]]:
     return {
         key(pick): [image, *(round(side, 3) for side in box)]
@@ -76,9 +91,23 @@ def write_heat(folder: Path, heat: Mapping[Pick, Tensor]) -> None:
     chunks = defaultdict[int, dict[str, Any]](dict)
     for pick, values in heat.items():
         levels = b64encode((values.float().clamp(0, 1) * 255).byte().numpy().tobytes()).decode()
-        chunks[pick[0] // HEAT_CHUNK][key(pick)] = {"width": values.shape[1], "levels": levels}
+        chunks[pick[0] // CHUNK][key(pick)] = {"width": values.shape[1], "levels": levels}
     for number, chunk in chunks.items():
         write_script(folder, f"heat-{number}", chunk)
+
+
+def write_masks(folder: Path, found: Detections) -> None:
+    """For each photo, the masks of its boxes in their order, at a bit a cell, and deflated."""
+    if not isinstance(found, Segmented) or not len(found):
+        return
+    found = found.by_image()
+    chunks = defaultdict[int, dict[int, str]](dict)
+    images, counts = (column.tolist() for column in found.image.unique(return_counts=True))
+    for image, masks in zip(images, cast(Segmented, found).mask.split(counts), strict=True):
+        bits = np.packbits(masks.numpy() > INSIDE).tobytes()
+        chunks[image // CHUNK][image] = b64encode(zlib.compress(bits)).decode()
+    for number, chunk in chunks.items():
+        write_script(folder, f"masks-{number}", chunk)
 
 
 def _box_rows(found: Detections) -> dict[int, list[Any]]:

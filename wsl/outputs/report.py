@@ -14,14 +14,17 @@ from jinja2 import Environment, PackageLoader
 from wsl.core.boxes import Detections
 from wsl.core.collection import ABSENT, PRESENT, Collection
 from wsl.core.evidence import Evidence, Pick, Verdict
-from wsl.core.files import fingerprint, tensor_digest
+from wsl.core.masks import MASK_SIDE, Segmented
 from wsl.core.threads import in_threads
+from wsl.data.answers import KINDS, WRONG_BOX
 from wsl.data.correction_files import REVIEW_FORMAT, REVIEW_VERSION
 from wsl.data.corrections import Corrections
+from wsl.data.exported import FIELD, record_name
 from wsl.data.public_names import public_names, without_folders
 from wsl.detectors.saved import THRESHOLD
 from wsl.evaluation.precision import Curve
 from wsl.outputs import page_data
+from wsl.outputs.changes import Changes
 from wsl.outputs.commands import export_command, training_command
 from wsl.outputs.doubts import doubtful_tags
 from wsl.outputs.folders import whole_folder
@@ -57,11 +60,13 @@ class Report:
     missing_tags: Mapping[Pick, float] = field(default_factory=dict)
     corrections: Corrections | None = None
     to_fix: Sequence[int] = ()
+    changes: Changes | None = None
 
     def write(self, path: Path) -> None:
         with whole_folder(path) as folder:
             page_data.write_script(folder, "photos", self._data())
             page_data.write_heat(folder, self.evidence.heat)
+            page_data.write_masks(folder, self.found)
             if self.collection.stills:
                 self._write_pictures(folder)
             for pick, file in self.clips.items():
@@ -79,10 +84,19 @@ class Report:
         collection = self.collection
         doubts = doubtful_tags(collection, self.found, self.threshold, self.missing_tags)
         earlier = page_data.earlier_corrections(self.corrections, collection)
+        answers = page_data.earlier_answers(self.corrections, collection)
+        settled = {
+            (image, label)
+            for image, own in answers.items()
+            for label, kind, *_ in own
+            if kind != KINDS[WRONG_BOX]
+        }
         return {
             "photos": page_data.photo_rows(collection, self.found, self._names),
             "earlier": earlier,
-            "doubts": [doubt for doubt in doubts if doubt.image not in earlier],
+            "answers": answers,
+            "doubts": [d for d in doubts if d.image not in earlier and d[:2] not in settled],
+            "toFix": [image for image in map(int, self.to_fix) if image not in earlier],
             "heated": sorted({image for image, _ in self.evidence.heat}),
             "nearest": page_data.nearest_negatives(self.evidence),
             "clips": {page_data.key(pick): page_data.clip_file(pick) for pick in self.clips},
@@ -101,12 +115,15 @@ class Report:
         """What the page's scripts know before they have any data."""
         return {
             "title": self.title,
-            "boxesId": fingerprint(tensor_digest(self.found.box), len(self.collection.photos)),
+            "boxesId": record_name(self.found, self.collection),
             "classes": self.collection.classes,
             "editable": self.collection.stills,
             "threshold": self.threshold,
             "hueStep": HUE_STEP,
-            "heatChunk": page_data.HEAT_CHUNK,
+            "chunk": page_data.CHUNK,
+            "maskSide": MASK_SIDE if isinstance(self.found, Segmented) else None,
+            "boxesField": FIELD,
+            "answerKinds": KINDS,
             "format": {"format": REVIEW_FORMAT, "format_version": REVIEW_VERSION},
             "exportCommand": export_command(self.command, self.collection.stills),
             "trainingCommand": training_command(self.command),

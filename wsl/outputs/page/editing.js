@@ -5,8 +5,8 @@ const NEW_BOX = 0.3; // the share of the visible photo's sides that a box made b
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
 function commit(boxes, selected = viewer.selected) {
-  review(viewer.photo, boxes);
-  const redraw = viewer.drawing || !boxes;
+  review(viewer.photo, boxes, leastShown());
+  const redraw = viewer.drawing || viewer.aim || !boxes;
   Object.assign(viewer, { boxes: reviews.get(viewer.photo.number) ?? [], selected, drawing: false });
   if (redraw) return drawViewer();
   drawBoxes();
@@ -50,6 +50,7 @@ function relabel(name) {
   if (name === undefined) return;
   byId("label").value = name;
   if (viewer.selected >= 0 && viewer.boxes[viewer.selected].name !== name) changeSelected({ name });
+  else drawAnswering();
 }
 
 function addCentredBox() {
@@ -65,7 +66,8 @@ function travel(direction) {
 
 function pressArrow([across, down], resizing) {
   const box = RUN.editable && viewer.boxes[viewer.selected]?.box, step = KEY_STEP / screenScale();
-  if (box) changeSelected({ box: resizing ? resized(box, "se", across * step, down * step) : moved(box, across * step, down * step) });
+  if (viewer.aim) moveAim(across, down, resizing);
+  else if (box) changeSelected({ box: resizing ? resized(box, "se", across * step, down * step) : moved(box, across * step, down * step) });
   else if (lens.zoom > 1) panBy(across * PAN_STEP, down * PAN_STEP);
   else if (across) goBy(across);
 }
@@ -75,15 +77,17 @@ function actionOf({ key, shiftKey, ctrlKey, metaKey, altKey, target, repeat }) {
   if (ctrlKey || metaKey || altKey) {
     return RUN.editable && !altKey && { z: () => travel(shiftKey ? "redo" : "undo"), y: () => travel("redo"), s: save }[letter];
   }
-  if (key === "Escape") return viewer.selected >= 0 ? () => select(-1) : closePhoto;
+  if (key === "Escape") return viewer.aim ? togglePointing : viewer.selected >= 0 ? () => select(-1) : closePhoto;
   if (target.tagName === "SELECT") return undefined;
+  if (key === "Enter" && viewer.aim && target === byId("stage")) return () => repeat || clickAt(viewer.aim);
   if (ARROWS[key]) return () => pressArrow(ARROWS[key], shiftKey);
   const looking = {
-    PageUp: () => goBy(-1), PageDown: () => goBy(1), h: heated.size && toggleHeat,
+    PageUp: () => goBy(-1), PageDown: () => goBy(1), h: heated.size && toggleHeat, m: RUN.maskSide && toggleMasks,
     "+": zoomIn, "=": zoomIn, "-": () => zoomBy(1 / ZOOM_STEP), 0: () => zoomBy(0),
     b: () => count && select(shiftKey ? (Math.max(viewer.selected, 0) + count - 1) % count : (viewer.selected + 1) % count),
   };
   const editing = { a: accept, n: addCentredBox, Delete: deleteSelected, Backspace: deleteSelected, c: () => byId("label").focus() };
+  for (const [own, id] of Object.entries(ANSWER_KEYS)) editing[own] = () => byId(id).click();
   if (/^[1-9]$/.test(key)) editing[key] = () => relabel(RUN.classes[key - 1]);
   return looking[letter] ?? (RUN.editable && !repeat && editing[letter]); // a held A would accept photos unseen
 }
@@ -94,7 +98,7 @@ function connectEditing() {
   byId("reset").onclick = () => commit(undefined, -1);
   byId("undo").onclick = () => travel("undo");
   byId("redo").onclick = () => travel("redo");
-  byId("draw").onclick = () => { Object.assign(viewer, { drawing: !viewer.drawing, selected: -1 }); drawViewer(); };
+  byId("draw").onclick = () => { Object.assign(viewer, { drawing: !viewer.drawing, selected: -1, aim: undefined }); drawViewer(); };
   byId("label").onchange = (event) => { relabel(event.target.value); byId("stage").focus(); };
   document.addEventListener("keydown", (event) => {
     const action = viewer.photo && !byId("saved").open && !touches.size && actionOf(event);

@@ -3,6 +3,8 @@ const PAGE = 48;
 const EMPTY_LISTS = {
   class: "This class has no boxes.",
   all: "There are no photos.",
+  fix: "This run does not say which photos to fix first.",
+  answered: "Nothing is answered yet. Take a spot check, or open a photo and call a box right or wrong.",
   doubts: "No tag looks wrong or missing.",
   reviewed: "Nothing is reviewed yet. Open a photo, and accept or correct it.",
 };
@@ -21,7 +23,8 @@ function chooseListed() {
   } else if (view.list === "all") {
     listed = photos;
   } else {
-    listed = [...(view.list === "doubts" ? doubtsOf : reviews).keys()].map((number) => photos[number]);
+    const numbers = { fix: data.toFix, doubts: doubtsOf.keys(), reviewed: reviews.keys(), answered: answers.keys() };
+    listed = [...numbers[view.list]].map((number) => photos[number]);
   }
 }
 
@@ -34,19 +37,20 @@ function leadingLabel(photo) {
 
 function drawCard(photo) {
   const label = leadingLabel(photo), reviewed = reviews.get(photo.number);
-  const card = add(byId("gallery"), "figure", { className: reviewed ? "card reviewed" : "card" });
+  const card = add(byId("gallery"), "figure", { className: reviewed ? "card reviewed" : answers.has(photo.number) ? "card answered" : "card" });
   const frame = add(card, "button", { className: "frame", ariaLabel: `Open ${photo.name}`, onclick: () => openPhoto(photo.number) });
   const picture = drawFitted(frame, photo, label);
   if (view.heat) drawHeat(picture, photo, label);
-  for (const box of photo.picture ? reviewed ?? proposedBoxes(photo, view.score) : []) {
-    if (!isClassList() || box.name === view.class) drawBox(picture, photo, box, !isClassList());
-  }
+  const isShown = ({ name }) => !isClassList() || name === view.class;
+  for (const box of photo.picture ? standingBoxes(photo, view.score).filter(isShown) : []) drawBox(picture, photo, box, !isClassList());
+  drawMarks(picture, photo, isShown);
   const caption = add(card, "figcaption"), text = add(caption, "div");
   const score = isClassList() ? `${bestScore(photo, chosenLabel()).toFixed(2)} · ` : "";
   add(text, "div", { textContent: score + photo.name });
   if (isClassList()) return drawNearest(caption, photo, label);
-  const doubts = view.list === "doubts" && doubtsOf.get(photo.number)?.map(describeDoubt).join(" ");
-  add(text, "div", { className: "quiet", textContent: doubts || describeTags(photo) });
+  if (view.list === "doubts" && doubtsOf.has(photo.number)) return drawDoubts(text, photo, drawGallery);
+  const answered = view.list === "answered" && answersOf(photo).map(describeAnswer).join(", ");
+  add(text, "div", { className: "quiet", textContent: answered || describeTags(photo) });
 }
 
 function describeTags(photo) {
@@ -72,6 +76,7 @@ function drawThreshold() {
 function drawControls() {
   for (const tab of byId("lists").children) tab.ariaPressed = String(!view.search && tab.value === view.list);
   byId("reviewed-count").textContent = reviews.size;
+  byId("answered-count").textContent = answers.size;
   byId("doubt-count").textContent = doubtsOf.size;
   byId("class").selectedIndex = chosenLabel();
   byId("order").value = view.order;
@@ -117,6 +122,14 @@ function toggleHeat() {
 
 function connectGallery() {
   for (const tab of byId("lists").children) tab.onclick = () => showList({ list: tab.value, search: "" });
+  const jump = (change) => { showList({ search: "", ...change }); byId("boxes").scrollIntoView(); };
+  for (const link of document.querySelectorAll("#verdicts td button")) link.onclick = () => jump({ list: "class", class: link.value });
+  for (const way of document.querySelectorAll(".to-fix")) way.hidden = !data.toFix.length;
+  byId("fix-count").textContent = data.toFix.length;
+  byId("start-fixing").onclick = () => {
+    jump({ list: "fix" });
+    openPhoto(data.toFix.find((number) => !reviews.has(number)) ?? data.toFix[0]);
+  };
   byId("class").onchange = (event) => showList({ class: RUN.classes[event.target.selectedIndex] });
   byId("order").onchange = (event) => showList({ order: event.target.value });
   byId("search").oninput = (event) => showList({ search: event.target.value });

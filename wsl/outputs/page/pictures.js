@@ -26,13 +26,39 @@ function placeBox(element, photo, [x1, y1, x2, y2]) {
   });
 }
 
-function drawBox(picture, photo, { name, box, score }, named = true) {
+const describeBox = ({ name, score, right }, named = true) => [right && "✓", named && name, score?.toFixed(2)].filter(Boolean).join(" ");
+
+function drawBox(picture, photo, item, named = true) {
+  const { name, box, score } = item;
   const element = add(picture, "div", { className: score < view.score ? "box weak" : "box" });
   element.style.setProperty("--colour", boxColour(name));
   placeBox(element, photo, box);
-  const textContent = [named && name, score?.toFixed(2)].filter(Boolean).join(" ");
+  const textContent = describeBox(item, named);
   if (textContent) add(element, "span", { textContent });
   return element;
+}
+
+// Only a box that is still as the run found it has one.
+async function drawMask(element, photo, box) {
+  const row = photo.rows.findIndex((own) => isSameBox(asBox(own), box)), side = RUN.maskSide;
+  const bits = row >= 0 && await (photo.masks ??= masksOf(photo));
+  if (!bits) return;
+  const pixels = new ImageData(side, side), first = row * side * side / 8;
+  for (let i = 0; i < side * side; i++) pixels.data[4 * i + 3] = bits[first + (i >> 3)] & 128 >> i % 8 ? 255 : 0;
+  const pen = add(element, "canvas", { className: "mask", width: side, height: side }).getContext("2d");
+  pen.putImageData(pixels, 0, 0);
+  Object.assign(pen, { globalCompositeOperation: "source-in", fillStyle: boxColour(box.name) }).fillRect(0, 0, side, side);
+}
+
+// A click is a dot, and a wrong box a red outline. A right box is among the photo's own.
+function drawMarks(picture, photo, shown = () => true) {
+  for (const { name, kind, box } of reviews.has(photo.number) ? [] : answersOf(photo).filter(shown)) {
+    if (kind !== CLICK && kind !== WRONG_BOX) continue;
+    const element = add(picture, "div", { className: kind === CLICK ? "mark dot" : "mark crossed" });
+    element.style.setProperty("--colour", boxColour(name));
+    placeBox(element, photo, box);
+    add(element, "span", { textContent: kind === CLICK ? name : `✗ ${name}` });
+  }
 }
 
 function heatColour(level) {

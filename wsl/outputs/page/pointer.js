@@ -25,7 +25,7 @@ function startGesture(event) {
   const start = { point, under, first: event, dragged: false };
   const draw = { ...start, number: -1, shape: (x, y) => resized([...point, ...point], "se", x, y) };
   const change = (number, reshape) => ({ ...start, number, shape: (x, y) => reshape(viewer.boxes[number].box, x, y) });
-  if (!RUN.editable || event.button) return start;
+  if (!RUN.editable || event.button || viewer.aim) return start;
   if (viewer.drawing || event.shiftKey) return draw;
   if (sides && !isInCore(point)) return { ...change(viewer.selected, (box, x, y) => resized(box, sides, x, y)), under: [viewer.selected] };
   if (under.includes(viewer.selected)) return change(viewer.selected, moved);
@@ -55,7 +55,8 @@ function pinch(event, last) {
   zoomBy(gap(event) / gap(last), pointInPhoto(middle));
 }
 
-function finishGesture({ dragged, box, number, under }) {
+function finishGesture({ dragged, box, number, under, point, first }) {
+  if (!dragged && viewer.aim) return first.button || clickAt(point);
   if (!dragged) return select(under[(under.indexOf(viewer.selected) + 1) % under.length] ?? -1); // the next beneath
   if (!box) return;
   if (number >= 0) changeSelected({ box });

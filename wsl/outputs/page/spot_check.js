@@ -10,11 +10,13 @@ function wilson(right, count) {
   return [-half, half].map((offset) => clamp((share + spread / 2 + offset) / (1 + spread), 0, 1));
 }
 
+const wasTaught = (photo, row) => earlierAnswers(photo)?.some((answer) => answer.kind === RIGHT_BOX && isSameBox(answer, asBox(row)));
+
 // The run's own boxes from the threshold up. A clip shows only its best.
 function checkableBoxes() {
   const label = chosenLabel();
   return photos.filter((photo) => !data.earlier[photo.number]).flatMap((photo) => {
-    const rows = photo.rows.filter((row) => row[0] === label && row[5] >= view.score);
+    const rows = photo.rows.filter((row) => row[0] === label && row[5] >= view.score && !wasTaught(photo, row));
     return (photo.picture ? rows : rows.slice(0, 1)).map((row) => ({ photo, row }));
   });
 }
@@ -61,13 +63,30 @@ function startCheck() {
   drawCheck();
 }
 
+// The answer about the box that is being shown, which training can use too.
+function checkedAnswer(right) {
+  const { photo, row } = check.pool[check.drawn[check.answers.length]];
+  return [photo, aboutBox(asBox(row), right ? RIGHT_BOX : WRONG_BOX)];
+}
+
+function judge(right) {
+  if (RUN.editable) giveAnswer(...checkedAnswer(right));
+  check.answers.push(right);
+}
+
+function takeBack() {
+  const right = check.answers.pop();
+  if (RUN.editable) withdrawAnswer(...checkedAnswer(right));
+}
+
 function connectCheck() {
   const then = (act) => () => { act(); drawCheck(); };
   byId("start-check").onclick = startCheck;
-  byId("right").onclick = then(() => check.answers.push(true));
-  byId("wrong").onclick = then(() => check.answers.push(false));
-  byId("check-back").onclick = then(() => check.answers.pop());
+  byId("right").onclick = then(() => judge(true));
+  byId("wrong").onclick = then(() => judge(false));
+  byId("check-back").onclick = then(takeBack);
   byId("check-more").onclick = then(sampleMore);
+  byId("check").onclose = drawGallery;
   byId("check").onkeydown = ({ key, repeat, ctrlKey, metaKey }) => {
     const button = byId({ r: "right", w: "wrong", backspace: "check-back" }[key.toLowerCase()]);
     if (button && !button.hidden && !(repeat || ctrlKey || metaKey)) button.click();

@@ -6,17 +6,17 @@ function showAddress() {
 }
 
 // The address holds the view, so links to sections scroll without changing it.
-for (const link of document.querySelectorAll("header nav a")) {
+for (const link of document.querySelectorAll("header a[href^='#']")) {
   link.onclick = (event) => { event.preventDefault(); byId(link.hash.slice(1)).scrollIntoView(); };
 }
 
 if (received.has("photos")) {
   loadWork();
-  [connectGallery, connectViewer, connectEditing, connectPointer, connectSaving, connectCheck].forEach((connect) => connect());
+  [connectGallery, connectViewer, connectEditing, connectAnswering, connectPointer, connectSaving, connectCheck].forEach((connect) => connect());
   showAddress();
   addEventListener("popstate", showAddress);
   addEventListener("storage", ({ key }) => { // another tab's work
-    if (key !== null && !key.startsWith(`${STORE}photo/`)) return;
+    if (key !== null && !Object.keys(LEDGERS).some((ledger) => key.startsWith(`${STORE}${ledger}/`))) return;
     loadWork();
     if (viewer.photo) drawViewer();
     else showAddress();

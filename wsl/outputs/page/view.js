@@ -6,6 +6,7 @@ const DEFAULT_VIEW = {
   search: "",
   score: RUN.threshold,
   heat: 0,
+  masks: 1,
   page: 1,
   photo: -1,
 };
@@ -14,7 +15,7 @@ const chosenLabel = () => RUN.classes.indexOf(view.class);
 
 function readAddress() {
   const given = new URLSearchParams(location.hash.slice(1));
-  const allowed = { list: ["class", "all", "doubts", "reviewed"], class: RUN.classes, order: ["least", "most"] };
+  const allowed = { list: ["class", "all", "fix", "doubts", "reviewed", "answered"], class: RUN.classes, order: ["least", "most"] };
   for (const [key, usual] of Object.entries(DEFAULT_VIEW)) {
     const value = typeof usual === "number" ? parseFloat(given.get(key)) : given.get(key);
     const valid = typeof usual === "number" ? Number.isFinite(value) : allowed[key]?.includes(value) ?? value !== null;
