@@ -9,6 +9,7 @@ import torch
 
 from wsl.core.boxes import Detections
 from wsl.core.collection import Collection, Photo
+from wsl.data.correction_files import TASK_MARK
 from wsl.data.corrections import Corrections
 from wsl.data.exported import FIELD, box_lines, record_boxes, record_name
 from wsl.outputs.changes import UNKNOWN_RUN, Changes
@@ -62,6 +63,12 @@ def test_the_reports_file_names_its_run(changes, tmp_path):
     assert known.sentences == [used, OWN, REST]
     assert known.comparisons[1].rows() == [["cat", 1, 1, 0, 0, 1], ["dog", 1, 0, 1, 1, 0]]
     assert known.text().splitlines()[-1].split() == ["dog", "1", "0", "1", "1", "0"]
+
+
+def test_label_studios_file_may_have_no_box_left(changes, tmp_path):
+    record_boxes(tmp_path, BEFORE, COLLECTION)
+    task = {"data": {"image": "0.jpg", TASK_MARK: 1}, "annotations": [{"result": []}]}
+    assert changes([task]).sentences == ["Used 1 corrected photo with 0 boxes.", UNKNOWN_RUN]
 
 
 @pytest.mark.parametrize("through_a_tool", [False, True])

@@ -57,14 +57,15 @@ class Corrections:
         boxes, images = read.boxes[counts[read.boxes.image]], counts.nonzero()[:, 0]
         if not len(images) and not len(read.boxes) and not answers:
             raise WslError(f"{file} has no box in any image of {collection.origin}.")
-        log.log(
-            logging.INFO if len(images) or answers else logging.WARNING,
-            "%s: %d photos count as corrected, %d with every box deleted. %d are unchanged.",
-            file,
-            len(images),
-            len(images) - len(boxes.image.unique()),
-            len(read.images.keys() - answers.keys() - set(images.tolist())),
-        )
+        if len(images) or not answers:
+            log.log(
+                logging.INFO if len(images) else logging.WARNING,
+                "%s: %d photos count as corrected, %d with every box deleted. %d are unchanged.",
+                file,
+                len(images),
+                len(images) - len(boxes.image.unique()),
+                len(read.images.keys() - answers.keys() - set(images.tolist())),
+            )
         try:
             _check_classes("boxes", boxes, read.classes, collection)
             _check_classes("answers", answered, read.classes, collection)
@@ -73,7 +74,7 @@ class Corrections:
         except WslError as error:
             raise WslError(f"{file}: {error}") from error
         if answers:
-            log.info("%s: it also has %s.", file, _answers_text(answered))
+            log.info("%s: it has %s.", file, _answers_text(answered))
         count = len(collection.photos)
         known = original.boxes[original.boxes.image < count]
         original = replace(original, boxes=known, covered=original.covered[:count])

@@ -34,7 +34,8 @@ class Comparison:
 
     def sentence(self) -> str:
         totals = zip(self.counts.sum(dim=0).tolist(), self.fates, strict=True)
-        return f"Boxes in {self.photos}: {', '.join(f'{n} {fate}' for n, fate in totals)}."
+        fates = ", ".join(f"{count} {fate}" for count, fate in totals if count)
+        return f"Boxes in {self.photos}: {fates or 'none'}."
 
     def rows(self) -> list[list[object]]:
         """Of the classes that have a box, those that changed most first."""

@@ -39,7 +39,7 @@ function clickAt(point) {
 function describeAnswering() {
   if (reviews.has(viewer.photo.number)) return "This photo is reviewed, so its boxes already say it all.";
   if (viewer.aim) return `Click each “${byId("label").value}”, or move the ring with the arrows and press Enter.`;
-  return boxInQuestion() || !viewer.boxes.length ? "An answer says nothing about the rest of the photo." : "Choose a box to call it right or wrong.";
+  return boxInQuestion() || !viewer.boxes.length ? "These answers say nothing about the rest of the photo." : "Choose a box to call it right or wrong, with no need to fix the rest.";
 }
 
 function drawAnswering() {

@@ -1,6 +1,6 @@
 // A photo with its boxes and heat map, at any size.
 const HEAT_COLOURS = [[20, 10, 70], [130, 35, 130], [240, 95, 60], [255, 250, 150]]; // ever lighter
-const boxColour = (name) => `hsl(${(50 + RUN.classes.indexOf(name) * RUN.hueStep) % 360} 90% 62%)`;
+const boxColour = (name) => `hsl(${(50 + RUN.classes.indexOf(name) * RUN.hueStep) % 360} 90% 68%)`;
 
 // In video, the picture is the GIF of one class, with its box already drawn.
 function drawPicture(parent, photo, label) {

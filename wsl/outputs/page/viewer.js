@@ -90,7 +90,7 @@ function select(number) {
 
 function describeState() {
   const boxes = counted(viewer.boxes.length, "box", "boxes");
-  if (!reviews.has(viewer.photo.number)) return `Not reviewed. Accepting it, or any change, saves the ${boxes} that you see.`;
+  if (!reviews.has(viewer.photo.number)) return `Not reviewed. Accepting it, or changing a box, saves the ${boxes} that you see.`;
   const state = viewer.boxes.length ? `Reviewed, with ${boxes}.` : "Reviewed: there is nothing to box here.";
   return listed.at(-1) === viewer.photo ? `${state} It is the last of this list.` : state;
 }
