@@ -41,6 +41,15 @@ def test_votes_do_not_depend_on_the_other_images_of_a_batch():
         torch.testing.assert_close([part[:, i : i + 1] for part in together], list(alone))
 
 
+def test_known_classes_are_scored_as_they_are_among_all():
+    torch.manual_seed(0)
+    head, grids = VotingHead(16, 5), torch.randn(2, 4, 3, 16)
+    head.classify.bias.data.normal_()
+    known = torch.tensor([[1, 4], [3, 0]])
+    expected = head.of_grids(grids).logits.take_along_dim(known[:, None], dim=2)
+    torch.testing.assert_close(head.of_grids(grids, known).logits, expected)
+
+
 def test_votes_gather_into_one_box_for_each_neighbour():
     torch.manual_seed(0)
     objects = torch.tensor([[0.1, 0.2, 0.4, 0.8], [0.35, 0.2, 0.7, 0.8]])

@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 import torch
 from PIL import Image
+from sklearn.linear_model import LogisticRegression
 from torchvision.ops import box_iou
 
 from wsl.core.boxes import Instances
@@ -13,12 +14,30 @@ from wsl.discovery.cutouts import choose_cutouts
 from wsl.discovery.examples import Example, blobs
 from wsl.discovery.explain import missing_tags
 from wsl.discovery.heat import HeatMapper
+from wsl.discovery.probe import DECAY, fit_probes
 from wsl.discovery.settings import HeatSettings
+
+
+def test_probes_are_scikit_learns_logistic_regression():
+    torch.manual_seed(0)
+    target, weight = (torch.rand(3, 400) < 0.3).float(), torch.rand(3, 400) / 70
+    features = 5 + torch.randn(3, 400, 32) * torch.linspace(0.2, 5, 32)
+    features += target[..., None] * torch.randn(3, 1, 32)
+    weight[1, 300:], weight[2] = 0, 0  # padding
+    found = fit_probes(features, target, weight)
+    for k in range(2):
+        exact = LogisticRegression(C=1 / (2 * DECAY), tol=1e-8, max_iter=1000)
+        exact.fit(features[k].double(), target[k], sample_weight=weight[k])
+        torch.testing.assert_close(
+            found[k], torch.tensor(exact.coef_[0]).float(), atol=0.01, rtol=0
+        )
+    assert not found[2].any()
 
 
 @pytest.mark.parametrize("cues", [["negative", "saliency"], ["negative"]])
 @pytest.mark.parametrize("rounds", [0, 2])
-def test_heat_finds_planted_objects_and_not_what_is_common(tmp_path, cues, rounds):
+def test_heat_finds_planted_objects_and_not_what_is_common(tmp_path, monkeypatch, cues, rounds):
+    monkeypatch.setattr("wsl.discovery.heat.MIN_SEEN", 60)
     torch.manual_seed(0)
     looks, store, places = 2 * torch.randn(8, 24), Store(tmp_path, "tokens", {}), []
     labels = torch.tensor([[i % 3 == 0, i % 3 == 1] for i in range(30)], dtype=torch.int8)

@@ -4,20 +4,22 @@ Negative mining gives each class a first direction in feature space. Rounds of a
 trained on its own maps, then improve it, and learning from peaks frees it from its context.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from typing import TypeVar
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize, softplus
+from torch.nn.functional import normalize
 
 from wsl.core.collection import ABSENT, PRESENT, Collection
-from wsl.core.padding import compact
+from wsl.core.padding import compact, pad_rows
 from wsl.core.progress import progress
 from wsl.data.store import Store
 from wsl.discovery.examples import COLD, HOT
-from wsl.discovery.peaks import sharpen
+from wsl.discovery.peaks import OfTokens, sharpen
+from wsl.discovery.probe import fit_probes
 from wsl.discovery.settings import HeatSettings
 from wsl.engine import ranks
 from wsl.engine.batches import CPU, Batch, Loaded, Step, map_batches
@@ -26,33 +28,48 @@ from wsl.regions.proposals import token_saliency, unit_range
 from wsl.search.blocks import TorchBlock
 from wsl.search.rows import Rows
 
-REVISION = 2  # of the stored maps
+T = TypeVar("T")
+
+REVISION = 3  # of the stored maps
 # Each round reads a fresh sample of these sizes, so that its cost ignores the corpus's size.
 POSITIVE_PHOTOS, NEGATIVE_PHOTOS, MAX_TAGGED = 150, 450, 300
-NEGATIVE_TOKENS, COVARIANCE_TOKENS = 12_000, 50_000
+NEGATIVE_TOKENS, COVARIANCE_TOKENS = 2000, 50_000
+GROUP_TOKENS = 1024  # a probe's hot, cold and untagged ones: at most so many of each
+PADDING = GROUP_TOKENS // 4
+# A round looks at a fresh share of a photo's tokens, since sharing scores costs their square.
+SEEN_SHARE, MIN_SEEN = 1 / 3, 256
 SALIENT_DRAWS = 32  # tokens of a photo for the first guess
 # For the probe, this many are drawn by each tag's heat, by attention, and three times at random.
 PROBE_DRAWS, UNIFORM_DRAWS = 8, 3
 MIN_DISTANCE = 1e-3  # added to N, so that a photo whose tokens all have twins still counts
 SHRINKAGE = 2  # mean variances added before whitening, which would otherwise blow up noise
 TEMPERATURE = 0.15  # of cosines; at this, the parts of one object share their scores
-PROBE_DECAY, PROBE_STEPS = 0.3, 15  # a weak probe does not learn its own maps' faults by heart
 
 
 @dataclass(frozen=True)
 class Drawn:
-    """Some tokens of many photos: their features, their photo, and each photo's rows."""
+    """Some tokens of many photos: their features, and each photo's labels and run of rows."""
 
     features: Tensor
-    image: Tensor
-    rows: dict[int, Tensor]
+    labels: Tensor
+    start: Tensor
+    size: Tensor
 
     @staticmethod
-    def join(images: Sequence[int], parts: Sequence[Tensor]) -> "Drawn":
-        sizes = [len(part) for part in parts]
-        rows = dict(zip(images, torch.arange(sum(sizes)).split(sizes), strict=True))
-        image = torch.tensor(images).repeat_interleave(torch.tensor(sizes))
-        return Drawn(torch.cat(list(parts)), image, rows)
+    def join(labels: Tensor, parts: Sequence[Tensor]) -> "Drawn":
+        size = torch.tensor([len(part) for part in parts])
+        return Drawn(torch.cat(list(parts)), labels, size.cumsum(dim=0) - size, size)
+
+    def untagged(self, label: int, count: int, generator: torch.Generator) -> Tensor:
+        """Rows from as many of the class's negative photos as can be, if it has any."""
+        photos = _some((self.labels[:, label] == ABSENT).nonzero()[:, 0], count, generator)
+        if not len(photos):
+            return photos
+        turn, size = torch.arange(count), self.size[photos]
+        first = torch.randint(2**31, photos.shape, generator=generator)
+        lap, which = turn // len(photos), turn % len(photos)
+        rows = self.start[photos][which] + (first[which] + lap) % size[which]
+        return rows[lap < size[which]]
 
 
 class HeatMapper:
@@ -71,6 +88,21 @@ class HeatMapper:
 
     def maps(self, settings: HeatSettings) -> list[Tensor]:
         """For each photo, (tags, height, width) in [0, 1]."""
+        directions = self.directions(settings)
+
+        def step(batch: Batch) -> Batch:
+            grids = batch["tokens"]
+            heat = _heat(grids.flatten(1, 2), directions[_tags(batch)], self.dtype)
+            return {"heat": heat.unflatten(2, grids.shape[1:3]).half()}
+
+        def maps_of(images: Sequence[int]) -> list[Tensor]:
+            rows = self._over(step, images, self._whole, "Heat maps", CPU)
+            return [row["heat"][: row["tagged"]].clone() for row in rows]
+
+        return ranks.shared(maps_of, range(len(self.collection.photos)))
+
+    def directions(self, settings: HeatSettings) -> Tensor:
+        """(classes, channels), along which a class's tokens lie."""
         with progress("Probe rounds", total=settings.rounds + 1) as bar:
             directions = self._first_directions(settings.cues)
             for _ in range(settings.rounds):
@@ -79,33 +111,23 @@ class HeatMapper:
             if settings.peaks:
                 directions = self._sharpen(directions)
             bar.update()
-
-        def step(batch: Batch) -> Batch:
-            return {"heat": self._heat(batch, directions).half()}
-
-        def maps_of(images: Sequence[int]) -> list[Tensor]:
-            rows = self._over(step, images, title="Heat maps", to=CPU)
-            return [row["heat"][: row["tagged"]].clone() for row in rows]
-
-        return ranks.shared(maps_of, range(len(self.collection.photos)))
+        return directions
 
     def _first_directions(self, cues: Sequence[str]) -> Tensor:
         """The mean of a class's tokens, each weighted by N and Φ, less that of its negatives."""
 
         def draw(batch: Batch) -> Batch:
-            tokens = batch["tokens"].flatten(1, 2)
+            tokens = batch["tokens"]
             saliency = torch.ones(tokens.shape[:2], device=self.device)
             if "saliency" in cues:
                 unit = normalize(tokens.float(), dim=2).to(self.dtype)
-                saliency = (
-                    token_saliency(unit @ unit.mT, batch["attention"].flatten(1)).float() + 1e-6
-                )
+                saliency = token_saliency(unit @ unit.mT, batch["attention"]).float() + 1e-6
             cells = _sample(saliency, batch["uniform"])
             return {"features": _tokens_at(tokens, cells), "saliency": saliency.gather(1, cells)}
 
         seeds = self._sample_photos()
-        rows = self._over(draw, list(seeds), lambda image: _uniform(seeds[image], SALIENT_DRAWS))
-        drawn = Drawn.join(list(seeds), [row["features"] for row in rows])
+        rows = self._over(draw, list(seeds), lambda i: self._thinned(i, seeds[i], SALIENT_DRAWS))
+        drawn = Drawn.join(self.collection.labels[list(seeds)], [row["features"] for row in rows])
         saliency = torch.cat([row["saliency"] for row in rows])
         sample = drawn.features[:: 1 + len(drawn.features) // COVARIANCE_TOKENS].float()
         self.mean, covariance = sample.mean(dim=0), sample.T.cov()
@@ -113,9 +135,11 @@ class HeatMapper:
         centred = (drawn.features - self.mean).half()
         block, differences = TorchBlock("cosine", self.device), []
         for label in range(len(self.collection.classes)):
-            own = torch.stack([drawn.rows[i] for i in self._tagged(drawn, label)]).to(self.device)
-            negatives, weight = self._untagged(drawn, label).to(self.device), saliency[own]
-            plain = saliency[negatives]
+            tagged = (drawn.labels[:, label] == PRESENT).nonzero()[:, 0]
+            starts = drawn.start[_some(tagged, MAX_TAGGED, self.generator)]
+            own = (starts[:, None] + torch.arange(SALIENT_DRAWS)).to(self.device)
+            negatives = drawn.untagged(label, NEGATIVE_TOKENS, self.generator).to(self.device)
+            weight, plain = saliency[own], saliency[negatives]
             if not len(negatives):  # its own photos' least salient tokens stand in
                 negatives, plain = own.flatten(), weight.flatten().reciprocal()
             elif "negative" in cues:
@@ -139,83 +163,113 @@ class HeatMapper:
         others = 1 + UNIFORM_DRAWS
 
         def draw(batch: Batch) -> Batch:
-            heat, attention = (
-                self._heat(batch, directions).flatten(2),
-                batch["attention"].flatten(1),
-            )
+            tokens, attention = batch["tokens"], batch["attention"]
+            heat = _heat(tokens, directions[_tags(batch)], self.dtype, batch["seen"])
             uniform = torch.ones_like(attention)[:, None].expand(-1, UNIFORM_DRAWS, -1)
             odds = torch.cat([attention[:, None], uniform, heat > HOT], dim=1)
             cells = _sample(odds, batch["uniform"][:, : odds.shape[1]]).flatten(1)
-            features = _tokens_at(batch["tokens"].flatten(1, 2), cells)
-            return {"features": features, "heat": heat.take_along_dim(cells[:, None], dim=2)}
+            drawn_heat = heat.take_along_dim(cells[:, None], dim=2)
+            return {"features": _tokens_at(tokens, cells), "heat": drawn_heat}
 
         seeds, kinds = self._sample_photos(), others + self.tags.shape[1]
-        rows = self._over(draw, list(seeds), lambda i: _uniform(seeds[i], kinds, PROBE_DRAWS))
-        real = [PROBE_DRAWS * (others + row["tagged"]) for row in rows]
-        drawn = Drawn.join(
-            list(seeds), [r["features"][:n] for r, n in zip(rows, real, strict=True)]
-        )
-        heat_of = {
-            (image, label): row["heat"][slot, :count]
-            for image, row, count in zip(seeds, rows, real, strict=True)
-            for slot, label in enumerate(self.tags[image, : row["tagged"]].tolist())
-        }
-        fitted = []
-        for label in range(len(directions)):
-            tagged = self._tagged(drawn, label)
-            own = torch.cat([drawn.rows[i] for i in tagged]).to(self.device)
-            heat = torch.cat([heat_of[i, label] for i in tagged])
-            groups = (own[heat > HOT], own[heat < COLD], self._untagged(drawn, label)[::2])
-            scaled = [(drawn.features[g] - self.mean) / self.variance.sqrt() for g in groups]
-            fitted.append(_probe(*scaled))
-        return torch.stack(fitted)
+        images = list(seeds)
+        rows = self._over(draw, images, lambda i: self._thinned(i, seeds[i], kinds, PROBE_DRAWS))
+        real = [(row, PROBE_DRAWS * (others + row["tagged"])) for row in rows]
+        features = [row["features"][:count] for row, count in real]
+        drawn = Drawn.join(self.collection.labels[images], features)
+        heat = torch.cat([row["heat"][: row["tagged"], :count].flatten() for row, count in real])
+        return self._probes(drawn, heat.cpu())
+
+    def _probes(self, drawn: Drawn, heat: Tensor) -> Tensor:
+        """`heat` is that of each photo's drawn tokens, for each of its tags in turn."""
+        photo, label = (drawn.labels == PRESENT).nonzero().T
+        size = drawn.size[photo]
+        shift = (drawn.start[photo] - (size.cumsum(dim=0) - size)).repeat_interleave(size)
+        label, order = label.repeat_interleave(size).sort(stable=True)
+        counts = label.bincount(minlength=drawn.labels.shape[1]).tolist()
+        rows, problems = torch.arange(len(heat)) + shift, []
+        for label, pairs in enumerate(order.split(counts)):
+            own, own_heat = rows[pairs], heat[pairs]
+            hot, cold = (
+                _some(own[which], GROUP_TOKENS, self.generator)
+                for which in (own_heat > HOT, own_heat < COLD)
+            )
+            untagged = drawn.untagged(label, GROUP_TOKENS, self.generator)
+            problems.append((hot, cold, untagged))
+
+        def step(batch: Batch) -> Batch:
+            features = drawn.features.index_select(0, batch["rows"].flatten()).float()
+            scaled = features.mul_(self.variance.rsqrt()).unflatten(0, batch["rows"].shape)
+            return {"direction": fit_probes(scaled, batch["target"], batch["weight"])}
+
+        fitted = self._map(_balanced, step, problems, lambda groups: sum(map(len, groups)))
+        return torch.stack([row["direction"] for row in fitted])
 
     def _sharpen(self, directions: Tensor) -> Tensor:
         images = list(self._sample_photos())
 
-        def over(function: Callable[[Tensor], Tensor], rows: list[int]) -> Tensor:
-            def step(batch: Batch) -> Batch:
-                return {
-                    "value": function(normalize(_centred(batch["tokens"]), dim=2).to(self.dtype))
-                }
+        def over(function: OfTokens, rows: Tensor, slots: Tensor) -> Tensor:
+            def load(place: int) -> Loaded:
+                return self._whole(chosen[place]) | {"slots": slots[place]}
 
-            return torch.stack(
-                [row["value"] for row in self._over(step, [images[r] for r in rows])]
-            )
+            def step(batch: Batch) -> Batch:
+                unit = _unit(_centred(batch["tokens"].flatten(1, 2)), self.dtype)
+                return {"value": function(unit, batch["slots"])}
+
+            chosen, photos = [images[row] for row in rows.tolist()], self.collection.photos
+            done = self._map(load, step, range(len(chosen)), lambda n: aspect(photos[chosen[n]]))
+            return torch.stack([row["value"] for row in done])
 
         return sharpen(directions, over, self.collection.labels[images], self.generator)
-
-    def _heat(self, batch: Batch, directions: Tensor) -> Tensor:
-        """(photos, most tags, height, width). Scores are shared among tokens that are alike, which
-        keeps a map from shrinking to the most telling part, such as a cat's face."""
-        grids, tags = batch["tokens"], batch["tags"][:, : int(batch["tag_count"].max())]
-        if not tags.shape[1]:
-            return grids.new_zeros(len(grids), 0, *grids.shape[1:3], dtype=torch.float32)
-        tokens = _centred(grids)
-        unit, scores = normalize(tokens, dim=2).to(self.dtype), tokens @ directions[tags].mT
-        smoothed = (unit / TEMPERATURE @ unit.mT).softmax(dim=2) @ scores.to(self.dtype)
-        return unit_range(smoothed.float(), dim=1).mT.unflatten(2, grids.shape[1:3])
 
     def _over(
         self,
         step: Step,
         images: Sequence[int],
-        uniform: Callable[[int], Tensor] | None = None,
+        read: Callable[[int], Loaded],
         title: str | None = None,
         to: torch.device | None = None,
     ) -> list[Loaded]:
-        """Run a step on photos. One that draws tokens also gets attention and `uniform`."""
+        """Run a step on what is `read` of photos, and on their tags."""
         photos = self.collection.photos
 
         def load(image: int) -> Loaded:
-            count, read = self.tag_counts[image], partial(self.store.read, photos[image].digest)
-            tags = {"tags": self.tags[image], "tag_count": count, "tagged": int(count)}
-            if uniform is None:
-                return read("tokens") | tags
-            return read("tokens", "attention") | tags | {"uniform": uniform(image)}
+            count = self.tag_counts[image]
+            return read(image) | {
+                "tags": self.tags[image],
+                "tag_count": count,
+                "tagged": int(count),
+            }
 
-        options = {"decodes": False, "shape": lambda i: aspect(photos[i]), "to": to or self.device}
-        return map_batches(load, step, images, self.device, title, **options)
+        return self._map(load, step, images, lambda image: aspect(photos[image]), title, to)
+
+    def _map(
+        self,
+        load: Callable[[T], Loaded],
+        step: Step,
+        items: Sequence[T],
+        shape: Callable[[T], float],
+        title: str | None = None,
+        to: torch.device | None = None,
+    ) -> list[Loaded]:
+        """The results stay on the device, unless they are sent `to` another."""
+        options = {"decodes": False, "shape": shape, "to": to or self.device}
+        return map_batches(load, step, items, self.device, title, **options)
+
+    def _whole(self, image: int) -> Loaded:
+        return self.store.read(self.collection.photos[image].digest, "tokens")
+
+    def _thinned(self, image: int, seed: int, *draws: int) -> Loaded:
+        """Some of a photo's tokens with their attention, the share `seen`, and `uniform` numbers.
+        The seed is the photo's own, so that its draws do not depend on its batch."""
+        record = self.store.read(self.collection.photos[image].digest, "tokens", "attention")
+        generator, cells = torch.Generator().manual_seed(seed), record["attention"].numel()
+        count = max(MIN_SEEN, math.floor(SEEN_SHARE * cells))
+        seen = torch.randperm(cells, generator=generator)[:count]
+        return {name: grid.flatten(0, 1).index_select(0, seen) for name, grid in record.items()} | {
+            "seen": torch.tensor(len(seen) / cells),
+            "uniform": torch.rand(draws, generator=generator, dtype=torch.float64).float(),
+        }
 
     def _sample_photos(self) -> dict[int, int]:
         """Some positives and negatives of every class, and a seed for each."""
@@ -228,22 +282,30 @@ class HeatMapper:
         seeds = torch.randint(2**31, (len(chosen),), generator=self.generator)
         return dict(zip(sorted(chosen), seeds.tolist(), strict=True))
 
-    def _tagged(self, drawn: Drawn, label: int) -> list[int]:
-        present = [i for i in self.collection.positives(label).tolist() if i in drawn.rows]
-        return self._some(torch.tensor(present), MAX_TAGGED).tolist()
 
-    def _untagged(self, drawn: Drawn, label: int) -> Tensor:
-        absent = self.collection.labels[drawn.image, label] == ABSENT
-        return self._some(absent.nonzero()[:, 0], NEGATIVE_TOKENS)
-
-    def _some(self, values: Tensor, count: int) -> Tensor:
-        return values[torch.randperm(len(values), generator=self.generator)[:count]]
+def _some(values: Tensor, count: int, generator: torch.Generator) -> Tensor:
+    return values[torch.randperm(len(values), generator=generator)[:count]]
 
 
-def _uniform(seed: int, *shape: int) -> Tensor:
-    """A photo's own random numbers, so that its draws do not depend on its batch."""
-    generator = torch.Generator().manual_seed(seed)
-    return torch.rand(shape, generator=generator, dtype=torch.float64).float()
+def _tags(batch: Batch) -> Tensor:
+    """Without the padding that all of the batch's photos have."""
+    return batch["tags"][:, : int(batch["tag_count"].max())]
+
+
+def _heat(
+    tokens: Tensor, directions: Tensor, dtype: torch.dtype, seen: Tensor | None = None
+) -> Tensor:
+    """(photos, tags, tokens), from each photo's (tags, channels) directions. Scores are shared
+    among tokens that are alike, which keeps a map from shrinking to the most telling part, such as
+    a cat's face. Where only a share is `seen`, a token's own score counts that much less."""
+    if not directions.shape[1]:
+        return directions.new_zeros(len(tokens), 0, tokens.shape[1])
+    tokens = _centred(tokens)
+    scores, unit = (directions @ tokens.mT).to(dtype), _unit(tokens, dtype)
+    likeness = unit / TEMPERATURE @ unit.mT
+    if seen is not None:
+        likeness.diagonal(dim1=1, dim2=2).add_(seen.log()[:, None])
+    return unit_range((scores @ likeness.softmax(dim=2).mT).float(), dim=2)
 
 
 def _sample(odds: Tensor, uniform: Tensor) -> Tensor:
@@ -256,26 +318,25 @@ def _tokens_at(tokens: Tensor, cells: Tensor) -> Tensor:
     return tokens[torch.arange(len(tokens), device=tokens.device)[:, None], cells]
 
 
-def _centred(grids: Tensor) -> Tensor:
+def _centred(tokens: Tensor) -> Tensor:
     """Each photo's tokens less their mean, which holds what they all know of the scene."""
-    tokens = grids.flatten(1, 2).float()
+    tokens = tokens.to(torch.float32, copy=True)
     return tokens.sub_(tokens.mean(dim=1, keepdim=True))
 
 
-def _probe(hot: Tensor, cold: Tensor, untagged: Tensor) -> Tensor:
-    """Strongly regularised logistic regression, in which the three groups weigh the same."""
-    weight, bias = (hot.new_zeros(size, requires_grad=True) for size in (hot.shape[1], 1))
-    optimizer = torch.optim.LBFGS(
-        [weight, bias], max_iter=PROBE_STEPS, line_search_fn="strong_wolfe"
-    )
+def _unit(tokens: Tensor, dtype: torch.dtype) -> Tensor:
+    """Scales them in place."""
+    return normalize(tokens, dim=2, out=tokens).to(dtype)
 
-    def loss() -> Tensor:
-        optimizer.zero_grad()
-        total = PROBE_DECAY * weight.square().sum()
-        for group, sign in ((hot, -1), (cold, 1), (untagged, 1)):
-            total = total + softplus(sign * (group @ weight + bias)).sum() / max(len(group), 1)
-        total.backward()
-        return total.detach()
 
-    optimizer.step(loss)
-    return weight.detach()
+def _balanced(groups: Sequence[Tensor]) -> Loaded:
+    """The rows of a probe's groups, which weigh the same. The first group is the class. They are
+    padded to one of a few lengths, so that classes can share a batch."""
+    sizes = torch.tensor([len(group) for group in groups])
+    length = PADDING * math.ceil(max(int(sizes.sum()), 1) / PADDING)
+    columns = {
+        "rows": torch.cat(list(groups)),
+        "target": torch.ones(len(groups[0])),
+        "weight": sizes.reciprocal().repeat_interleave(sizes),
+    }
+    return {name: pad_rows(column, length) for name, column in columns.items()}

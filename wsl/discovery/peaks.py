@@ -10,9 +10,10 @@ from functools import partial
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize, softplus
+from torch.nn.functional import embedding, normalize, softplus
 
-from wsl.core.collection import ABSENT, PRESENT
+from wsl.core.collection import ABSENT, PRESENT, UNKNOWN
+from wsl.core.padding import compact
 
 WIDEST, PEAK = 256, 4  # a photo's score is the mean of its best tokens: first many, then few
 NARROWING = 1 / 2  # the share of the steps over which that number falls
@@ -24,24 +25,46 @@ RECALL = 2 / 3  # the lowest positives say little: their objects may be hidden, 
 # only as far as it raises fewer false alarms: wholly if it clears this share of the negatives.
 DECISIVE = 0.02
 NEGLIGIBLE = DECISIVE / 4  # with no more false alarms than this, a class is not worth the work
+# Beside its own tags, a photo tries a sample of the classes that it lacks, so that its cost ignores
+# their number. In judging it tries more, if a class would otherwise meet too few photos.
+RIVALS, JUDGING_PHOTOS = 32, 1000
 
-# Applies a function of unit (photos, tokens, channels) to some rows of `labels`, and stacks it.
-OverPhotos = Callable[[Callable[[Tensor], Tensor], list[int]], Tensor]
+# A function of unit (photos, tokens, channels), and of the (photos, slots) classes to try on them.
+OfTokens = Callable[[Tensor, Tensor], Tensor]
+# Applies one to some rows of `labels` with their slots, and stacks the results.
+OverPhotos = Callable[[OfTokens, Tensor, Tensor], Tensor]
 
 
 def sharpen(
     directions: Tensor, over: OverPhotos, labels: Tensor, generator: torch.Generator
 ) -> Tensor:
     """Turn (classes, channels) directions towards what tells their photos from the others."""
-    directions, labels = normalize(directions, dim=1), labels.to(directions.device)
-    before = false_alarms(_scores(directions, over, len(labels)), labels)
+    directions = normalize(directions, dim=1)
+    rivals = max(RIVALS, JUDGING_PHOTOS * len(directions) // len(labels))
+    slots, _ = choose_slots(labels, rivals, generator)
+    judged = torch.full_like(labels, UNKNOWN).scatter_(1, slots, labels.gather(1, slots))
+    before = _judge(directions, over, judged)
     weak = before > NEGLIGIBLE
     if weak.any():
         learnt = _learn(directions[weak], over, labels[:, weak], generator)
-        after = false_alarms(_scores(learnt, over, len(labels)), labels[:, weak])
-        share = ((before[weak] - after) / DECISIVE).clamp(0, 1).square()
+        gain = before[weak] - _judge(learnt, over, judged[:, weak])
+        share = (gain / DECISIVE).clamp(0, 1).square().to(directions.device)
         directions[weak] = directions[weak].lerp(normalize(learnt, dim=1), share[:, None])
     return directions
+
+
+def choose_slots(labels: Tensor, rivals: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+    """For each photo, all of its tags and at least `rivals` random classes that it lacks, if there
+    are so many. Also how many classes each slot stands for, which is 0 if its label is unknown."""
+    present, absent = labels == PRESENT, labels == ABSENT
+    width = min(int(present.sum(dim=1).max()) + rivals, labels.shape[1])
+    if width == labels.shape[1]:
+        return torch.arange(width).expand_as(labels), (present | absent).float()
+    priority = 4 * present + 2 * absent + torch.rand(labels.shape, generator=generator)
+    slots = priority.topk(width, dim=1).indices
+    tried = absent.gather(1, slots)
+    each = absent.sum(dim=1, keepdim=True) / tried.sum(dim=1, keepdim=True).clamp(min=1)
+    return slots, present.gather(1, slots) + tried * each
 
 
 def false_alarms(scores: Tensor, labels: Tensor) -> Tensor:
@@ -53,18 +76,23 @@ def false_alarms(scores: Tensor, labels: Tensor) -> Tensor:
     return torch.stack(shares)
 
 
-def _peaks(directions: Tensor, count: int, tokens: Tensor) -> Tensor:
-    """For each photo and direction, the mean of the tokens that it scores highest."""
-    scores, count = directions.to(tokens.dtype) @ tokens.mT, min(count, tokens.shape[1])
+def _peaks(directions: Tensor, count: int, tokens: Tensor, slots: Tensor) -> Tensor:
+    """For each photo and slot, the mean of the tokens that its direction scores highest."""
+    scores, count = directions[slots].to(tokens.dtype) @ tokens.mT, min(count, tokens.shape[1])
     best = scores.float().topk(count, dim=2, sorted=False).indices
     return (torch.zeros_like(scores).scatter_(2, best, 1 / count) @ tokens).float()
 
 
-def _scores(directions: Tensor, over: OverPhotos, photos: int) -> Tensor:
-    def score(tokens: Tensor) -> Tensor:
-        return (_peaks(directions, PEAK, tokens) * directions).sum(dim=2)
+def _judge(directions: Tensor, over: OverPhotos, labels: Tensor) -> Tensor:
+    """Each direction's false alarms, by the peaks of the photos whose label is known."""
 
-    return over(score, list(range(photos)))
+    def score(tokens: Tensor, slots: Tensor) -> Tensor:
+        scores = (directions[slots].to(tokens.dtype) @ tokens.mT).float()
+        return scores.topk(min(PEAK, tokens.shape[1]), dim=2, sorted=False).values.mean(dim=2)
+
+    slots, _ = compact(labels != UNKNOWN)
+    scores = over(score, torch.arange(len(labels)), slots).cpu()
+    return false_alarms(torch.zeros(labels.shape).scatter_(1, slots, scores), labels)
 
 
 def _learn(start: Tensor, over: OverPhotos, labels: Tensor, generator: torch.Generator) -> Tensor:
@@ -73,19 +101,22 @@ def _learn(start: Tensor, over: OverPhotos, labels: Tensor, generator: torch.Gen
     It needs a good start: from zero, it may settle on a background that the class lacks.
     """
     positive, negative = ((labels == kind).float() for kind in (PRESENT, ABSENT))
-    balance = positive / positive.mean(dim=0) + negative / negative.mean(dim=0)
-    weight, bias = START_NORM * start, start.new_zeros(len(start))
+    balance = negative / negative.mean(dim=0) - positive / positive.mean(dim=0)
+    weight, bias = START_NORM * start, start.new_zeros(len(start), 1)
     optimizer = torch.optim.Adam([weight.requires_grad_(), bias.requires_grad_()], betas=BETAS)
     steps = min(max(EPOCHS * len(labels) // BATCH, MIN_STEPS), MAX_STEPS)
     passes = range(math.ceil(steps * BATCH / len(labels)))
     order = torch.cat([torch.randperm(len(labels), generator=generator) for _ in passes])
     for step, rows in enumerate(order.split(BATCH)[:steps]):
         count = round(WIDEST * (PEAK / WIDEST) ** min(1, step / steps / NARROWING))
-        peaks = over(partial(_peaks, weight.detach(), count), rows.tolist())
-        logits = (peaks * weight).sum(dim=2) + bias
-        losses = balance[rows] * softplus(logits * (negative[rows] - positive[rows]))
+        slots, stands_for = choose_slots(labels[rows], RIVALS, generator)
+        peaks = over(partial(_peaks, weight.detach(), count), rows, slots)
+        signed = (stands_for * balance[rows].gather(1, slots)).to(start.device)
+        slots = slots.to(start.device)
+        logits = (peaks * embedding(slots, weight)).sum(dim=2) + embedding(slots, bias)[..., 0]
+        losses = signed.abs() * softplus(logits * signed.sign())
         optimizer.zero_grad()
-        (losses.mean(dim=0).sum() + DECAY * weight.square().sum()).backward()
+        (losses.sum() / len(rows) + DECAY * weight.square().sum()).backward()
         optimizer.param_groups[0]["lr"] = RATE * (1 - step / steps)
         optimizer.step()
     return weight.detach()

@@ -1,12 +1,13 @@
 """Training the voting head, and any unfrozen blocks of the backbone, on pseudo-boxes."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from pytorch_lightning import LightningModule
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits, pad
+from torch.nn.functional import binary_cross_entropy_with_logits, pad, softplus
 from torch.nn.utils.rnn import pad_sequence
 from torchvision.ops import generalized_box_iou_loss
 
@@ -28,6 +29,9 @@ BACKBONE_RATE = 0.01  # the unfrozen blocks' learning rate, as a share of the he
 # Beside a cold token's weight of 1. Tokens of untagged classes are by far the commonest. A hot
 # one's falls with the root of their number, so that a small object's few tokens weigh more.
 ABSENT_WEIGHT, HOT_WEIGHT, MIN_HOT_TOKENS = 0.3, 20, 10
+# With more classes than this, a sample of the tokens stands for all as negatives of the untagged
+# ones, so that a step's cost ignores their number.
+DENSE_CLASSES = 32
 # These bring the three terms to a like size.
 CLASS_WEIGHT, BOX_WEIGHT, QUALITY_WEIGHT = 1 / 200, 3, 2
 # A query is drawn by its heat above the first number, within the other two: mostly from the
@@ -90,8 +94,9 @@ class Detector(LightningModule):
         with autocast(self.device, self.precision):
             if self.tail is not None:
                 tokens = self.tail(batch["prefix"], tokens, real)
-            scene = self.head(tokens, shapes)
-            terms = {"class": _class_loss(scene.logits, real, batch)}
+            scene = self.head(tokens, shapes, batch["tags"])
+            total = _tagged_loss(scene, real, batch) + self._absent_loss(scene, real, batch)
+            terms = {"class": CLASS_WEIGHT * total / len(tokens)}
             return terms | self._box_losses(scene, batch) if batch["boxed"] else terms
 
     def configure_optimizers(self) -> Any:
@@ -107,13 +112,22 @@ class Detector(LightningModule):
         )
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
+    def _absent_loss(self, scene: Scene, real: Tensor, batch: Batch) -> Tensor:
+        """No token of an image is of a class that it lacks."""
+        tokens, cells, absent = scene.tokens, real.shape[1], batch["absent"]
+        if (count := math.ceil(cells * DENSE_CLASSES / absent.shape[1])) < cells:
+            some = torch.rand(cells, device=real.device).topk(count).indices
+            tokens, real = tokens[:, some], real[:, some]
+        losses = softplus(self.head.classify(tokens).float()) * (absent[:, None] & real[..., None])
+        return ABSENT_WEIGHT * cells / real.shape[1] * losses.sum()
+
     def _box_losses(self, scene: Scene, batch: dict[str, Any]) -> dict[str, Tensor]:
         """GIoU for each of a vote's three boxes, and a quality that follows their IoU."""
         if (boxed := batch["boxed"]) < len(scene.tokens):
             scene = Scene(*(column[:boxed] for column in vars(scene).values()))
             batch = {k: value[:boxed] for k, value in batch.items() if isinstance(value, Tensor)}
-        cell, label, target = _draw_queries(scene, batch)
-        boxes, qualities = self.head.vote(scene, cell, label, ~batch["exact"][:, None])
+        cell, slot, target = _draw_queries(scene, batch)
+        boxes, qualities = self.head.vote(scene, cell, slot, ~batch["exact"][:, None])
         target = target.expand_as(boxes)
         iou = paired_iou(boxes[1:].detach(), target[1:])
         quality = ((iou - WORST_IOU) / (BEST_IOU - WORST_IOU)).clamp(0, 1)
@@ -127,26 +141,17 @@ def _padded(rows: list[Tensor], fill: int = 0) -> Tensor:
     return pad_sequence(rows, batch_first=True, padding_value=fill)
 
 
-def _class_loss(logits: Tensor, real: Tensor, batch: Batch) -> Tensor:
-    """Hot tokens are the class; cold ones and those of untagged images are not."""
+def _tagged_loss(scene: Scene, real: Tensor, batch: Batch) -> Tensor:
+    """A tag's hot tokens are its class, and its cold ones are not."""
     tags, heat = batch["tags"], batch["heat"].float()
     hot, counted = heat > HOT, real[:, None] & (tags != NO_LABEL)[..., None]
     hot_weight = HOT_WEIGHT / hot.sum(dim=2, keepdim=True).clamp(min=MIN_HOT_TOKENS).sqrt()
-    tagged = binary_cross_entropy_with_logits(
-        logits.mT.take_along_dim(tags.clamp(min=0)[..., None], dim=1),
-        hot.float(),
-        (hot * hot_weight + (heat < COLD)) * counted,
-        reduction="sum",
-    )
-    weight = ABSENT_WEIGHT * (batch["absent"][:, None] & real[..., None])
-    absent = binary_cross_entropy_with_logits(
-        logits, torch.zeros_like(logits), weight, reduction="sum"
-    )
-    return CLASS_WEIGHT * (tagged + absent) / len(logits)
+    weight = (hot * hot_weight + (heat < COLD)) * counted
+    return binary_cross_entropy_with_logits(scene.logits.mT, hot.float(), weight, reduction="sum")
 
 
 def _draw_queries(scene: Scene, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
-    """Cells inside the pseudo-boxes, mostly hot ones, with the class and box of each, in cells."""
+    """Cells inside the pseudo-boxes, mostly hot ones, with the slot and box of each, in cells."""
     boxes, slots, cells = batch["boxes"] * scene.extent, batch["box_slots"], scene.tokens.shape[1]
     cell, width = torch.arange(cells, device=boxes.device), scene.width[:, None]
     corner = torch.stack([cell % width, cell // width], dim=1)[:, None]
@@ -159,5 +164,4 @@ def _draw_queries(scene: Scene, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
     odds *= (batch["box_weights"] / odds.sum(dim=2).clamp(min=1e-30))[..., None]
     drawn = torch.multinomial(odds.flatten(1), QUERIES, replacement=True)
     which = drawn // cells
-    label = batch["tags"].gather(1, slots.gather(1, which))
-    return drawn % cells, label, boxes.take_along_dim(which[..., None], dim=1)
+    return drawn % cells, slots.gather(1, which), boxes.take_along_dim(which[..., None], dim=1)

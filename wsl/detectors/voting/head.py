@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import normalize
+from torch.nn.functional import embedding, normalize
 
 EMBEDDING, HIDDEN = 384, 256  # small enough to learn from a few hundred photos
 AFFINITIES, AFFINITY_SIZE, EDGES = 4, 16, 4  # learnt maps of what resembles a query, and of edges
@@ -24,7 +24,10 @@ STEP_INIT, CENTRE_STEP, SIZE_STEP, MAX_SIZE_STEP = 0.1, 0.3, 0.5, 2.0
 
 @dataclass(frozen=True)
 class Scene:
-    """A batch of images. Tokens are (images, cells, ...), row by row and padded at the end."""
+    """A batch of images. Tokens are (images, cells, ...), row by row and padded at the end.
+
+    `logits` has a column for every class, or for each of an image's known ones.
+    """
 
     tokens: Tensor
     logits: Tensor
@@ -71,24 +74,34 @@ class VotingHead(nn.Module):
         nn.init.constant_(self.distances.bias, DISTANCE_PRIOR)
         self.move.weight.data *= STEP_INIT
 
-    def forward(self, tokens: Tensor, shapes: Tensor) -> Scene:
-        """Score (images, cells, channels) tokens. `shapes` has each image's height and width."""
+    def forward(self, tokens: Tensor, shapes: Tensor, known: Tensor | None = None) -> Scene:
+        """Score (images, cells, channels) tokens. `shapes` has each image's height and width.
+
+        With (images, slots) `known` labels, which may be padded, only those classes are scored.
+        """
         kind = self.mean.device.type
         dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else torch.float32
         tokens = (tokens.to(dtype) - self.mean.to(dtype)) / self.spread
-        return Scene(tokens, self.classify(tokens).float(), self.key(tokens), *shapes.T)
+        if known is None:
+            logits = self.classify(tokens)
+        else:
+            label = known.clamp(min=0)
+            bias = embedding(label, self.classify.bias[:, None])
+            logits = torch.baddbmm(bias, embedding(label, self.classify.weight), tokens.mT).mT
+        return Scene(tokens, logits.float(), self.key(tokens), *shapes.T)
 
-    def of_grids(self, grids: Tensor) -> Scene:
+    def of_grids(self, grids: Tensor, known: Tensor | None = None) -> Scene:
         """The same for (images, height, width, channels), all of one shape."""
         shape = torch.tensor(grids.shape[1:3], device=grids.device)
-        return self(grids.flatten(1, 2), shape.expand(len(grids), 2))
+        return self(grids.flatten(1, 2), shape.expand(len(grids), 2), known)
 
     def vote(
-        self, scene: Scene, cell: Tensor, label: Tensor, pseudo_style: Tensor
+        self, scene: Scene, cell: Tensor, column: Tensor, pseudo_style: Tensor
     ) -> tuple[Tensor, Tensor]:
         """Boxes in cells, (3, images, queries, 4), and the logits of the last two's quality.
 
-        `cell` and `label` are (images, queries), and `pseudo_style` broadcasts to that.
+        `cell`, and the `column` of the scene's logits, are (images, queries). `pseudo_style`
+        broadcasts to that.
         """
         own = scene.tokens[torch.arange(len(cell), device=cell.device)[:, None], cell]
         early, late = (STYLE_GAIN * pseudo_style[..., None] * self.style).split(
@@ -101,7 +114,7 @@ class VotingHead(nn.Module):
             [torch.cat([point - distances[..., :2], point + distances[..., 2:]], -1)],
             [],
         )
-        maps, hint = self._maps(scene, own, query, label), self.from_query(query) + late
+        maps, hint = self._maps(scene, own, query, column), self.from_query(query) + late
         for _ in range(REFINEMENTS):
             box = torch.minimum(boxes[-1].detach().clamp(min=0), scene.extent)
             centre, size = (
@@ -120,19 +133,19 @@ class VotingHead(nn.Module):
             qualities.append(step[..., 4])
         return torch.stack(boxes), torch.stack(qualities)
 
-    def _maps(self, scene: Scene, own: Tensor, query: Tensor, label: Tensor) -> Tensor:
+    def _maps(self, scene: Scene, own: Tensor, query: Tensor, column: Tensor) -> Tensor:
         """What each query sees of its image: (images, queries, MAPS, height, width)."""
-        images, queries = label.shape
-        y = torch.arange(int(scene.height.max()), device=label.device)[:, None]
-        x = torch.arange(int(scene.width.max()), device=label.device)
+        images, queries = column.shape
+        y = torch.arange(int(scene.height.max()), device=column.device)[:, None]
+        x = torch.arange(int(scene.width.max()), device=column.device)
         inside = ((y < scene.height[:, None, None]) & (x < scene.width[:, None, None])).flatten(1)
         cell = (y * scene.width[:, None, None] + x).flatten(1) * inside
-        image = torch.arange(images, device=label.device)[:, None]
+        image = torch.arange(images, device=column.device)[:, None]
         keys, edges = scene.keys[image, cell].split([AFFINITIES * AFFINITY_SIZE, EDGES], dim=-1)
         pair = (part.unflatten(-1, (AFFINITIES, -1)) for part in (self.affinity(query), keys))
         learnt = (torch.einsum("bqad,bnad->bqan", *pair) / AFFINITY_SIZE**0.5).sigmoid()
         raw = normalize(own, dim=-1) @ scene.tokens.mT / own.shape[-1] ** 0.5
-        heat = scene.logits.detach().mT[image, label].sigmoid().to(raw.dtype)
+        heat = scene.logits.detach().mT[image, column].sigmoid().to(raw.dtype)
         fixed = torch.stack([raw, heat], dim=2).take_along_dim(cell[:, None, None], dim=3)
         shared = torch.cat([edges, torch.ones_like(edges[..., :1])], dim=-1).mT[:, None]
         maps = torch.cat([learnt, fixed, shared.expand(-1, queries, -1, -1)], dim=2)

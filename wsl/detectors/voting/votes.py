@@ -36,17 +36,18 @@ def detect(
     `known` is (images, slots) labels, padded. With it, the boxes are of those classes alone, and
     each gets at least one.
     """
-    scene = head.of_grids(grids)
+    scene = head.of_grids(grids, known)
     probability = scene.logits.sigmoid()
-    if among is not None:
+    if among is not None and known is None:
         probability = probability * probability.new_zeros(probability.shape[2]).index_fill(
             0, among, 1
         )
-    cell, label, real = (
+    cell, column, real = (
         _any_queries(probability) if known is None else _known_queries(probability, known)
     )
+    label = column if known is None else known.gather(1, column)
     pseudo_style = torch.arange(2, device=grids.device).repeat_interleave(cell.shape[1])[None]
-    boxes, qualities = head.vote(scene, cell.repeat(1, 2), label.repeat(1, 2), pseudo_style)
+    boxes, qualities = head.vote(scene, cell.repeat(1, 2), column.repeat(1, 2), pseudo_style)
     exact_box, pseudo_box = (boxes[-1] / scene.extent).clamp(0, 1).chunk(2, dim=1)
     exact, pseudo = qualities[-1].sigmoid().chunk(2, dim=1)
     loose = pseudo > PSEUDO_STYLE_MARGIN * exact
@@ -55,8 +56,8 @@ def detect(
             label.where(real, NO_LABEL),
             pseudo_box.where(loose[..., None], exact_box),
             pseudo.where(loose, exact),
-            probability.flatten(1).gather(1, cell * probability.shape[2] + label),
-            presence(probability).gather(1, label),
+            probability.flatten(1).gather(1, cell * probability.shape[2] + column),
+            presence(probability).gather(1, column),
         )
 
 
@@ -87,14 +88,13 @@ def _any_queries(probability: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def _known_queries(probability: Tensor, known: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    cells, labels = probability.shape[1], known.clamp(min=0)[:, None]
-    own = probability.take_along_dim(labels, dim=2) + 1e-30
+    """The same with a slot of `known` for the class, from (images, cells, slots)."""
+    cells, own = probability.shape[1], probability + 1e-30
     relative = own / own.amax(dim=1, keepdim=True)
     odds = (relative > MIN_RELATIVE_PROBABILITY) * relative / _noise(cells, own.device)
     odds, cell = odds.topk(min(QUERIES_PER_CLASS, cells), dim=1)
     places, real = compact(((odds > 0) & (known != NO_LABEL)[:, None]).flatten(1), min_width=1)
-    cell, label = (part.flatten(1).gather(1, places) for part in (cell, labels.expand_as(cell)))
-    return cell, label, real
+    return cell.flatten(1).gather(1, places), places % known.shape[1], real
 
 
 def merge_votes(
