@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import torch
 import wsl
 from wsl.data.readers.demo import read_demo
 from wsl.discovery import relabel
+from wsl.discovery.scenery import place_concepts
 from wsl.jobs.evaluate import evaluate
 from wsl.jobs.train import train
 
@@ -86,6 +88,28 @@ def test_counts_decide_the_boxes_and_the_model_transfers(
     path = entries[0].path
     (found,) = wsl.load(tmp_path / "run").predict(path, threshold=0)
     assert len(found["boxes"]) and (found["boxes"] <= torch.tensor([400, 300] * 2)).all()
+
+
+@pytest.mark.parametrize(
+    ("overrides", "boxed"),
+    [
+        ([], {"balloon", "cottage"}),
+        (["concepts.keep_scenery=true"], {"balloon", "cottage", "tree"}),
+        (["data.classes=[tree,balloon]", "concepts.least_ap=1"], {"balloon", "tree"}),
+    ],
+)
+def test_scenery_gets_no_boxes_unless_it_is_asked_for(fit, tmp_path, monkeypatch, overrides, boxed):
+    def trees(collection, *arguments):
+        scenery = torch.tensor([name == "tree" for name in collection.classes])
+        return replace(place_concepts(collection, *arguments), scenery=scenery)
+
+    monkeypatch.setattr("wsl.discovery.captions.place_concepts", trees)
+    found = fit("captions", tmp_path, "detector.rounds=0", "heat.peaks=false", *overrides)
+    assert {name for _, name in counted(found)} == boxed
+    rows = json.loads((tmp_path / "concepts.json").read_text())["concepts"]
+    assert {row["name"] for row in rows if row["kept"] and not row["reason"]} == boxed
+    report = (tmp_path / "report/index.html").read_text()
+    assert ("Scenery: " in report) == ("tree" not in boxed)
 
 
 def test_webly_stages_switch_off(fit, tmp_path):

@@ -34,10 +34,11 @@ REVISION = 3  # of the stored maps
 # Each round reads a fresh sample of these sizes, so that its cost ignores the corpus's size.
 POSITIVE_PHOTOS, NEGATIVE_PHOTOS, MAX_TAGGED = 150, 450, 300
 NEGATIVE_TOKENS, COVARIANCE_TOKENS = 2000, 50_000
-GROUP_TOKENS = 1024  # a probe's hot, cold and untagged ones: at most so many of each
-PADDING = GROUP_TOKENS // 4
-# A round looks at a fresh share of a photo's tokens, since sharing scores costs their square.
-SEEN_SHARE, MIN_SEEN = 1 / 3, 256
+GROUP_TOKENS = 2048  # a probe's hot, cold and untagged ones: at most so many of each
+PADDING = GROUP_TOKENS // 8
+# The first guess looks at a share of a photo's tokens, since sharing scores costs their square.
+# The probe's rounds look at all: with this share they lose a point of CorLoc.
+FIRST_SHARE, MIN_SEEN = 1 / 3, 256
 SALIENT_DRAWS = 32  # tokens of a photo for the first guess
 # For the probe, this many are drawn by each tag's heat, by attention, and three times at random.
 PROBE_DRAWS, UNIFORM_DRAWS = 8, 3
@@ -126,7 +127,11 @@ class HeatMapper:
             return {"features": _tokens_at(tokens, cells), "saliency": saliency.gather(1, cells)}
 
         seeds = self._sample_photos()
-        rows = self._over(draw, list(seeds), lambda i: self._thinned(i, seeds[i], SALIENT_DRAWS))
+        rows = self._over(
+            draw,
+            list(seeds),
+            lambda i: self._to_draw_from(i, seeds[i], SALIENT_DRAWS, share=FIRST_SHARE),
+        )
         drawn = Drawn.join(self.collection.labels[list(seeds)], [row["features"] for row in rows])
         saliency = torch.cat([row["saliency"] for row in rows])
         sample = drawn.features[:: 1 + len(drawn.features) // COVARIANCE_TOKENS].float()
@@ -164,7 +169,7 @@ class HeatMapper:
 
         def draw(batch: Batch) -> Batch:
             tokens, attention = batch["tokens"], batch["attention"]
-            heat = _heat(tokens, directions[_tags(batch)], self.dtype, batch["seen"])
+            heat = _heat(tokens, directions[_tags(batch)], self.dtype)
             uniform = torch.ones_like(attention)[:, None].expand(-1, UNIFORM_DRAWS, -1)
             odds = torch.cat([attention[:, None], uniform, heat > HOT], dim=1)
             cells = _sample(odds, batch["uniform"][:, : odds.shape[1]]).flatten(1)
@@ -173,7 +178,9 @@ class HeatMapper:
 
         seeds, kinds = self._sample_photos(), others + self.tags.shape[1]
         images = list(seeds)
-        rows = self._over(draw, images, lambda i: self._thinned(i, seeds[i], kinds, PROBE_DRAWS))
+        rows = self._over(
+            draw, images, lambda i: self._to_draw_from(i, seeds[i], kinds, PROBE_DRAWS)
+        )
         real = [(row, PROBE_DRAWS * (others + row["tagged"])) for row in rows]
         features = [row["features"][:count] for row, count in real]
         drawn = Drawn.join(self.collection.labels[images], features)
@@ -259,17 +266,17 @@ class HeatMapper:
     def _whole(self, image: int) -> Loaded:
         return self.store.read(self.collection.photos[image].digest, "tokens")
 
-    def _thinned(self, image: int, seed: int, *draws: int) -> Loaded:
-        """Some of a photo's tokens with their attention, the share `seen`, and `uniform` numbers.
-        The seed is the photo's own, so that its draws do not depend on its batch."""
+    def _to_draw_from(self, image: int, seed: int, *draws: int, share: float = 1) -> Loaded:
+        """A share of a photo's tokens with their attention, and `uniform` numbers. The seed is
+        the photo's own, so that its draws do not depend on its batch."""
         record = self.store.read(self.collection.photos[image].digest, "tokens", "attention")
-        generator, cells = torch.Generator().manual_seed(seed), record["attention"].numel()
-        count = max(MIN_SEEN, math.floor(SEEN_SHARE * cells))
-        seen = torch.randperm(cells, generator=generator)[:count]
-        return {name: grid.flatten(0, 1).index_select(0, seen) for name, grid in record.items()} | {
-            "seen": torch.tensor(len(seen) / cells),
-            "uniform": torch.rand(draws, generator=generator, dtype=torch.float64).float(),
-        }
+        record = {name: grid.flatten(0, 1) for name, grid in record.items()}
+        generator, cells = torch.Generator().manual_seed(seed), len(record["tokens"])
+        if (count := max(MIN_SEEN, math.floor(share * cells))) < cells:
+            seen = _some(torch.arange(cells), count, generator)
+            record = {name: column.index_select(0, seen) for name, column in record.items()}
+        uniform = torch.rand(draws, generator=generator, dtype=torch.float64)
+        return record | {"uniform": uniform.float()}
 
     def _sample_photos(self) -> dict[int, int]:
         """Some positives and negatives of every class, and a seed for each."""
@@ -292,20 +299,16 @@ def _tags(batch: Batch) -> Tensor:
     return batch["tags"][:, : int(batch["tag_count"].max())]
 
 
-def _heat(
-    tokens: Tensor, directions: Tensor, dtype: torch.dtype, seen: Tensor | None = None
-) -> Tensor:
+def _heat(tokens: Tensor, directions: Tensor, dtype: torch.dtype) -> Tensor:
     """(photos, tags, tokens), from each photo's (tags, channels) directions. Scores are shared
     among tokens that are alike, which keeps a map from shrinking to the most telling part, such as
-    a cat's face. Where only a share is `seen`, a token's own score counts that much less."""
+    a cat's face."""
     if not directions.shape[1]:
         return directions.new_zeros(len(tokens), 0, tokens.shape[1])
     tokens = _centred(tokens)
     scores, unit = (directions @ tokens.mT).to(dtype), _unit(tokens, dtype)
-    likeness = unit / TEMPERATURE @ unit.mT
-    if seen is not None:
-        likeness.diagonal(dim1=1, dim2=2).add_(seen.log()[:, None])
-    return unit_range((scores @ likeness.softmax(dim=2).mT).float(), dim=2)
+    shares = (unit / TEMPERATURE @ unit.mT).softmax(dim=2)
+    return unit_range((scores @ shares.mT).float(), dim=2)
 
 
 def _sample(odds: Tensor, uniform: Tensor) -> Tensor:

@@ -130,6 +130,7 @@ class Concepts:
                 "photos": count,
                 "ap": None if math.isnan(ap) else round(ap, 4),
                 "kept": not ap < min_ap,
+                "reason": "Its photos cannot be told from the others" if ap < min_ap else None,
             }
             for name, count, ap in zip(collection.classes, photos, aps.tolist(), strict=True)
         ]
@@ -142,6 +143,16 @@ class Concepts:
             )
         log.info("%d of %d concepts can be seen, and are kept.", len(kept), len(aps))
         return collection.with_classes(kept)
+
+    def drop(self, collection: Collection, reasons: dict[str, str]) -> Collection:
+        """Leave out further concepts after pruning, and record why."""
+        for row in self.rows:
+            if row["name"] in reasons:
+                row.update(kept=False, reason=reasons[row["name"]])
+        self._write()
+        return collection.with_classes(
+            [label for label, name in enumerate(collection.classes) if name not in reasons]
+        )
 
     def _denials(self, collection: Collection) -> torch.Tensor:
         """The (photos, concepts) that a caption says are not there, whatever they look like."""

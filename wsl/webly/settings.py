@@ -36,6 +36,8 @@ class ConceptSettings(Settings):
     """A photo that looks like a concept is no negative of it."""
     least_ap: Annotated[float, Range(0, 1)] = 0.1
     """Prune concepts that an SVM on whole images cannot learn. 0 keeps all."""
+    keep_scenery: bool = False
+    """Box and predict `street` and `field` too. `experiment=webly` always does."""
     examples: Literal["corpus", "folder", "openverse"] = "corpus"
     """That SVM's images."""
     folder: str | Path | None = None
@@ -101,7 +103,7 @@ class WeblySettings(RegionSettings):
 
     method = "wsl.webly.method.Webly"
     features: Part = chosen_from("features", "fc7")
-    concepts: ConceptSettings = ConceptSettings(merge=False, doubt=False)
+    concepts: ConceptSettings = ConceptSettings(merge=False, doubt=False, keep_scenery=True)
     synonyms: str | Path | None = None
     """A YAML file of further lines like `dog: [pooch]`."""
     patches: PatchSettings = PatchSettings()
