@@ -27,6 +27,7 @@ import wsl
 from wsl.core.collection import ABSENT
 from wsl.core.settings import updated
 from wsl.detectors.cascade.distilling import distil
+from wsl.detectors.cascade.head import Head
 from wsl.detectors.cascade.layout import Layout
 from wsl.detectors.cascade.model import CascadeOn, EdgeModel
 from wsl.detectors.cascade.network import Cascade
@@ -45,7 +46,7 @@ def untrained() -> EdgeModel:
     features = Pyramid(settings.backbone, settings.width, torch.float32)
     network = Cascade(features.channels, CLASSES, settings.width, EdgeModel.max_proposals)
     layout = Layout((settings.max_size, settings.max_size))
-    return EdgeModel(list(map(str, range(CLASSES))), features, network, layout, THRESHOLD)
+    return EdgeModel(features, [Head(list(map(str, range(CLASSES))), network, THRESHOLD)], layout)
 
 
 def on_one_thread(file: Path) -> onnxruntime.InferenceSession:

@@ -20,6 +20,7 @@ from harness import config, source_of
 from scipy.stats import spearmanr
 
 from wsl.core.boxes import Detections, Instances
+from wsl.discovery.feedback import Feedback
 from wsl.discovery.method import Tags
 from wsl.discovery.objects import trust
 from wsl.discovery.objects.cues import WEIGHTS
@@ -75,7 +76,7 @@ def measure(folder: Path, given: argparse.Namespace) -> tuple[dict[str, float], 
     def boxes(miner: ObjectMiner, scores: torch.Tensor) -> Detections:
         return select(regions, miner.bags, scores, collection.min_objects())
 
-    miner = ObjectMiner(regions, collection, heat, guesses, {}, run.device, run.seed)
+    miner = ObjectMiner(regions, collection, heat, guesses, Feedback(), run.device, run.seed)
     scores = miner.scores()
     found = boxes(miner, scores.total)
     rows = {"the guesses": mean(guessed, []), "object mining": mean(found, [])}
@@ -85,7 +86,7 @@ def measure(folder: Path, given: argparse.Namespace) -> tuple[dict[str, float], 
     plain = Detections(drawn.image, drawn.label, drawn.box, torch.ones(len(drawn))).by_image()
     fixed, parts = class_by_class(collection, BOXED), Instances.split(plain, count)
     known = {image: parts[image] for image in fixed}
-    taught = ObjectMiner(regions, collection, heat, guesses, known, run.device, run.seed)
+    taught = ObjectMiner(regions, collection, heat, guesses, Feedback(known), run.device, run.seed)
     corrected = like_corrections(boxes(taught, taught.scores().total), known)
     rows[f"with {BOXED} photos corrected"] = mean(corrected, fixed)
     totals, shares = torch.stack(list(miner.terms(scores).values())).sum(0), corloc(found, truth)

@@ -1,6 +1,7 @@
 """Mining on planted regions, whose right answer is known, and the whole recipe on drawn scenes."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -8,16 +9,19 @@ import torch
 from torchvision.ops import box_iou
 
 import wsl
-from wsl.core.boxes import Instances
+from wsl.core.boxes import Detections, Instances
 from wsl.core.collection import Collection, Photo
+from wsl.core.evidence import Answers
 from wsl.detectors.cascade.model import CascadeModel
 from wsl.discovery.alternation import redrawn
+from wsl.discovery.feedback import Feedback
 from wsl.discovery.objects.miner import ObjectMiner
 from wsl.discovery.objects.regions import FOUND, GUESS, Regions
 from wsl.discovery.objects.selection import select
 from wsl.discovery.objects.stages import sample_photos
 from wsl.discovery.objects.teaching import like_corrections
 from wsl.discovery.objects.trust import verdicts
+from wsl.engine.devices import CPU
 from wsl.jobs.train import train
 from wsl.regions.pooling import box_masks
 from wsl.regions.sam import Sam
@@ -42,7 +46,7 @@ def collection_of(labels):
     return Collection("planted", photos, classes, list(range(len(classes))), labels)
 
 
-def planted(classes=2, corrected=(), noise=0.3, guess="pair"):
+def planted(classes=2, corrected=(), noise=0.3, guess="pair", answers=None):
     """Everything but the clutter looks like its class, and the guess is wrong."""
     generator, count = torch.Generator().manual_seed(0), 32
     label = torch.arange(count) % classes
@@ -68,7 +72,8 @@ def planted(classes=2, corrected=(), noise=0.3, guess="pair"):
     known = {
         i: Instances(label[i].repeat(2), box, torch.ones(2)) for i, box in dict(corrected).items()
     }
-    miner = ObjectMiner(regions, collection, heat * count, guesses, known, torch.device("cpu"), 0)
+    feedback = Feedback(known, answers or Answers.none())
+    miner = ObjectMiner(regions, collection, heat * count, guesses, feedback, CPU, 0)
     scores = miner.scores()
     found = select(regions, miner.bags, scores.total, collection.min_objects())
     return like_corrections(found, known), verdicts(miner.terms(scores), collection)
@@ -102,6 +107,55 @@ def test_corrections_teach_the_other_photos_to_box_loosely():
     loose = WHOLES + torch.tensor([0, -0.1, 0, 0.05])
     assert not is_exactly(planted()[0], loose)
     assert is_exactly(planted(corrected=dict.fromkeys(range(12), loose))[0], loose, 0.9)
+
+
+def answered(**kinds):
+    """Each kind's boxes, in each of the first 12 photos."""
+    parts = {}
+    for kind, box in kinds.items():
+        image = torch.arange(12).repeat_interleave(len(box))
+        parts[kind] = Detections(image, image % 2, box.repeat(12, 1), torch.ones(len(image)))
+    return replace(Answers.none(), **parts)
+
+
+@pytest.mark.parametrize(
+    "answers",
+    [
+        answered(right=PARTS[:1]),
+        answered(wrong=torch.cat([WHOLES, ALL[-1:]])),
+        answered(clicks=((PARTS[:, :2] + PARTS[:, 2:]) / 2).repeat(1, 2)),
+    ],
+)
+def test_cheap_answers_teach_the_other_photos_too(answers):
+    best = planted(answers=answers)[0].best()[0]
+    assert (box_iou(best.box, PARTS).amax(dim=1) > 0.8).all()
+
+
+def test_the_final_boxes_obey_every_answer():
+    def rows(*items):
+        image, box = zip(*items, strict=True)
+        return Detections(
+            torch.tensor(image),
+            torch.zeros(len(box)).long(),
+            torch.stack(box),
+            torch.ones(len(box)),
+        )
+
+    found = rows((0, ALL[0]), (0, ALL[4]), (1, ALL[4]), (2, ALL[0]), (3, ALL[0]), (4, ALL[0]))
+    found = replace(found, score=0.2 * found.score)
+    answers = Answers(
+        right=rows((2, ALL[0] + 0.01)),
+        wrong=rows((0, ALL[4]), (1, ALL[4])),
+        clicks=rows((3, torch.tensor([0.2, 0.4] * 2)), (3, torch.tensor([0.7, 0.25] * 2))),
+    )
+    drawn = {4: Instances(torch.tensor([0]), ALL[5:6], torch.ones(1))}
+    held = Feedback(drawn, answers).obeyed(found, 5)
+    assert held.image.tolist() == [0, 1, 2, 3, 3, 4]
+    assert held.score.tolist() == pytest.approx([0.2, 0, 1, 0.9, 0.9, 1])
+    usual = torch.tensor([0.6, 0.1, 0.8, 0.4])  # the size of the class's other boxes
+    torch.testing.assert_close(
+        held.box, torch.stack([ALL[0], ALL[4], ALL[0] + 0.01, usual, ALL[0], ALL[5]])
+    )
 
 
 def test_trust_falls_when_the_classes_look_alike():

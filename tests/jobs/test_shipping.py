@@ -69,8 +69,8 @@ def test_onnx_is_refused_before_training_a_model_without_it(fit, tmp_path, other
 def test_init_carries_on_both_the_cascade_and_the_head_that_boxes_photos(fit, run, tmp_path):
     fit(tmp_path, f"init={run}", "detector.learning_rate=0", "cascade.learning_rate=0")
     old, new = (torch.load(folder / "model.pt") for folder in (run, tmp_path))
-    for part in ("head_state", "network_state"):
-        torch.testing.assert_close(new[part], old[part])
+    torch.testing.assert_close(new["head_state"], old["head_state"])
+    torch.testing.assert_close(*(one["heads"][0]["network_state"] for one in (new, old)))
 
 
 def test_an_edge_run_saves_a_student_beside_its_teacher(fit, run, random_backbone, tmp_path):

@@ -154,6 +154,13 @@ class Instances:
         columns = (column.split(sizes) for column in (found.label, found.box, found.score))
         return [Instances(*part) for part in zip(*columns, strict=True)]
 
+    def best_first(self) -> "Instances":
+        return self[self.score.argsort(descending=True, stable=True)]
+
+    def iou(self, others: "Instances") -> Tensor:
+        """(boxes, others), and 0 where their classes differ."""
+        return paired_iou(self.box[:, None], others.box) * (self.label[:, None] == others.label)
+
     def rank(self) -> Tensor:
         """How many boxes of its class come before each."""
         return (self.label[:, None] == self.label).tril(-1).sum(dim=1)

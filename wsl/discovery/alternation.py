@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 from torchvision.ops import batched_nms
 
-from wsl.core.boxes import Detections, Instances, paired_iou
+from wsl.core.boxes import Detections, Instances
 from wsl.core.collection import UNKNOWN, Collection
 from wsl.core.files import fingerprint
 from wsl.data.store import Record
@@ -14,6 +14,7 @@ from wsl.detectors.cascade.model import CascadeModel
 from wsl.detectors.cascade.settings import CascadeSettings
 from wsl.detectors.cascade.targets import Targets
 from wsl.detectors.cascade.training import train_detector
+from wsl.discovery.feedback import Feedback
 from wsl.discovery.settings import QUICK
 from wsl.engine import ranks
 from wsl.engine.fitting import weights
@@ -30,11 +31,11 @@ KEPT = 0.3  # the score from which a further box counts as an object
 
 @dataclass(frozen=True)
 class Alternation:
-    """Boxes are in fractions of their photos. The `corrected` photos always keep the user's."""
+    """Boxes are in fractions of their photos. They always obey the user's `feedback`."""
 
     run: Run
     collection: Collection
-    corrected: dict[int, Instances]
+    feedback: Feedback
     settings: CascadeSettings
     backbone: BackboneSpec
     init: CascadeModel | None
@@ -43,24 +44,29 @@ class Alternation:
         """The first cascade learns from the `sample` alone. Photos outside it need a round."""
         collection, images = self.collection, list(sample)
         count, counts = len(collection.photos), collection.min_objects()
-        boxes = Instances.split(mined, count)
-        boxes = [self.corrected.get(image, own) for image, own in enumerate(boxes)]
-        open_ones = [i for i in range(count) if counts[i].any() and i not in self.corrected]
+        found, corrected = self.feedback.obeyed(mined, count), self.feedback.corrected
+        open_ones = [i for i in range(count) if counts[i].any() and i not in corrected]
         quick = replace(self.settings, megapixels=QUICK * self.settings.megapixels)
         for number in range(max(rounds, len(images) < count) if open_ones else 0):
+            boxes = Instances.split(found, count)
             model = self._trained(boxes, images, quick, f"redrawing{number + 1}")
             for image, seen in zip(open_ones, self._detected(model, open_ones), strict=True):
                 boxes[image] = redrawn(boxes[image], seen, counts[image])
-            images = list(range(count))
-        return Instances.join(boxes)
+            found, images = self.feedback.obeyed(Instances.join(boxes), count), list(range(count))
+        return found
 
-    def detector(self, found: Detections) -> CascadeModel:
+    def detector(self, found: Detections, keep_classes: bool) -> CascadeModel:
         count = len(self.collection.photos)
         boxes = Instances.split(found, count)
-        return self._trained(boxes, list(range(count)), self.settings, "cascade")
+        return self._trained(boxes, list(range(count)), self.settings, "cascade", keep_classes)
 
     def _trained(
-        self, boxes: list[Instances], images: list[int], settings: CascadeSettings, name: str
+        self,
+        boxes: list[Instances],
+        images: list[int],
+        settings: CascadeSettings,
+        name: str,
+        keep_classes: bool = False,
     ) -> CascadeModel:
         part, found = (
             self.collection.with_photos(images),
@@ -68,9 +74,8 @@ class Alternation:
         )
         weighted = replace(found, score=(found.score / TYPICAL_SCORE).clamp(max=1))
         targets = Targets(part.in_pixels(weighted), unknown=part.labels == UNKNOWN)
-        return train_detector(
-            self.run, part.photos, part.classes, targets, settings, self.backbone, self.init, name
-        )
+        start = self.backbone, self.init, name, keep_classes
+        return train_detector(self.run, part.photos, part.classes, targets, settings, *start)
 
     def _detected(self, model: CascadeModel, images: list[int]) -> list[Instances]:
         photos = [self.collection.photos[image] for image in images]
@@ -80,7 +85,7 @@ class Alternation:
             return {"all": vars(Instances.join(seen))}
 
         backbone = model.spec.settings(self.run.dtype)
-        inputs = [backbone, repr(model.layout), model.midpoint, weights(model.network)]
+        inputs = [backbone, repr(model.layout), model.heads[0].midpoint, weights(model.heads)]
         settings = {"revision": REVISION, "from": fingerprint(inputs, [p.digest for p in photos])}
         with self.run.stage("redrawing"):
             store = Extraction(self.run, photos).remembered("seen", settings, compute)
@@ -94,8 +99,7 @@ def redrawn(earlier: Instances, seen: Instances, counts: torch.Tensor) -> Instan
     have the tighter edges. `counts` is the smallest number of each class's objects.
     """
     seen = seen[counts[seen.label] > 0]
-    same = seen.label[:, None] == earlier.label
-    iou, row = (paired_iou(seen.box[:, None], earlier.box) * same).max(dim=1)
+    iou, row = seen.iou(earlier).max(dim=1)
     matched = iou > SAME_BOX
     box = torch.cat([seen.box.lerp(earlier.box[row], matched[:, None] / 2), earlier.box])
     score = seen.score.lerp(earlier.score[row] * matched, EARLIER_SHARE)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from wsl.core.boxes import Detections, Instances
-from wsl.core.collection import Collection
+from wsl.core.collection import PRESENT, Collection
 from wsl.core.files import fingerprint, tensor_digest
 from wsl.core.settings import plain
 from wsl.data.datamodule import Batches
@@ -50,22 +50,38 @@ class Guesser:
     def guess(self, collection: Collection, corrected: dict[int, Instances]) -> Detections:
         """In fractions of the photos. The `corrected` ones keep their boxes."""
         self.collection = collection
-        examples = self._corrected(self._first_guess(), corrected)
-        found = Instances.join([example.boxes for example in examples])
+        self.examples = self._corrected(self._first_guess(), corrected)
+        found = Instances.join([example.boxes for example in self.examples])
         if self.settings.detector.rounds:
             detector, collages = self._new_detector(), []
             for number in range(self.settings.detector.rounds):
-                collages += self._collages(examples, found, number)
-                self._fit(detector, examples + collages * COLLAGE_REPEATS, number)
-                found = self._relabel(detector, examples)
-                parts = zip(examples, Instances.split(found, len(examples)), strict=True)
-                examples = [replace(example, boxes=part) for example, part in parts]
-            mined = ~torch.tensor([example.exact for example in examples])[found.image]
-            self.voting = model = self._model(detector, examples, found[mined])
+                collages += self._collages(self.examples, found, number)
+                self._fit(detector, self.examples + collages * COLLAGE_REPEATS, number)
+                self.take(found := self._relabel(detector, self.examples))
+            mined = ~torch.tensor([example.exact for example in self.examples])[found.image]
+            self.voting = model = self._model(detector, self.examples, found[mined])
             score = calibrated(found.score, model.midpoint).where(mined, found.score)
-            found = replace(found, score=score)
-        self.examples = examples
+            self.take(found := replace(found, score=score))
         return found
+
+    def take(self, found: Detections) -> None:
+        """Make these the examples' boxes."""
+        parts = zip(self.examples, Instances.split(found, len(self.examples)), strict=True)
+        self.examples = [replace(example, boxes=part) for example, part in parts]
+
+    def retag(self, collection: Collection) -> Detections:
+        """The guesses, once a user has changed some tags. A new tag has no box and is cold."""
+        counts = collection.min_objects()
+        for image in (collection.labels != self.collection.labels).any(dim=1).nonzero()[:, 0]:
+            old, labels = self.examples[image], collection.labels[image]
+            maps = old.heat.new_zeros(len(labels), *old.heat.shape[1:])
+            maps = maps.index_copy(0, old.tags, old.heat)[labels == PRESENT]
+            boxes = old.boxes[labels[old.boxes.label] == PRESENT]
+            self.examples[image] = Example(
+                old.store, old.digest, labels, counts[image], maps, boxes
+            )
+        self.collection = collection
+        return Instances.join([example.boxes for example in self.examples])
 
     def _corrected(self, examples: list[Example], corrected: dict[int, Instances]) -> list[Example]:
         for image, own in corrected.items():

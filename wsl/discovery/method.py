@@ -1,14 +1,15 @@
 """`experiment=tags`: guesses from heat maps, objects from negative mining, and a detector."""
 
-from dataclasses import replace
+import logging
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from wsl.core.boxes import Detections, Instances
+from wsl.core.boxes import Detections
 from wsl.core.collection import ABSENT, Collection
 from wsl.core.errors import WslError
+from wsl.core.names import some_names
 from wsl.core.settings import plain
 from wsl.data.corrections import Corrections
 from wsl.detectors.cascade.distilling import distil
@@ -18,6 +19,7 @@ from wsl.detectors.saved import FILE, TEACHER, model_file
 from wsl.detectors.voting.model import VotingModel
 from wsl.discovery.alternation import Alternation
 from wsl.discovery.explain import explain_tokens, missing_tags
+from wsl.discovery.feedback import Feedback
 from wsl.discovery.guessing import Guesser
 from wsl.discovery.objects.stages import mine_objects, sample_photos
 from wsl.discovery.settings import TagsSettings
@@ -27,6 +29,8 @@ from wsl.method import Experiment
 from wsl.regions.backbone import BackboneSpec
 from wsl.regions.extraction import Extraction
 
+log = logging.getLogger(__name__)
+
 
 class Tags(Experiment[TagsSettings]):
     """The schedule is fixed and the last weights are kept, so no choice needs true boxes."""
@@ -35,6 +39,7 @@ class Tags(Experiment[TagsSettings]):
 
     def __init__(self, run: Run, collection: Collection, settings: TagsSettings) -> None:
         super().__init__(run, collection, settings)
+        self.tagged = self.collection  # before any correction
         if settings.corrected is not None:
             file = Path(settings.corrected)
             run.protect(file)
@@ -45,36 +50,28 @@ class Tags(Experiment[TagsSettings]):
         spec = earlier.spec if earlier else BackboneSpec(**plain(settings.backbone))
         self.extraction = Extraction(run, collection.photos, spec)
         self.guesser = Guesser(self.extraction, settings, earlier)
+        self.kind = settings.saved_kind or (self.earlier_cascade or VotingModel).kind
+        cascades = self.earlier_cascade is not None and self.kind == CascadeModel.kind
+        self.keeps_classes = settings.keep_classes and cascades
 
     def annotate(self) -> Detections:
         collection, settings, guesser = self.collection, self.settings, self.guesser
-        corrected = self.corrections.by_photo(collection) if self.corrections else {}
-        # Corrections teach mining how far to trust the guesses, so these must not have seen them.
-        found = guesser.guess(collection, {} if settings.mines_objects else corrected)
-        if (voting := guesser.voting) is None:
-            return collection.in_pixels(found)
-        alternation = Alternation(
-            self.run, collection, corrected, settings.cascade, voting.spec, self.earlier_cascade
-        )
+        feedback, count = Feedback(), len(collection.photos)
+        if (given := self.corrections) is not None:
+            feedback = Feedback(given.by_photo(collection), given.answers(collection))
+        self._tell_of_earlier_classes()
         if settings.mines_objects:
-            sample = sample_photos(collection, settings.objects.photos, corrected, self.run.seed)
-            mined, self.verdicts = mine_objects(
-                self.extraction, collection, sample, guesser.examples, found, corrected
-            )
-            found = alternation.boxes(mined, sample, settings.objects.rounds)
-        if (settings.saved_kind or (self.earlier_cascade or voting).kind) == voting.kind:
-            self.run.write(FILE, voting.to_bytes())
+            found = self._objects(feedback)
         else:
-            self._save(alternation.detector(found), voting)
-        self.found = found
+            found = feedback.obeyed(guesser.guess(collection, feedback.corrected), count)
+        guesser.take(found)
+        if guesser.voting is not None:
+            self._save(found, feedback, guesser.voting)
         return collection.in_pixels(found)
 
     def explanations(self) -> dict[str, Any]:
         tokens, collection, guesser = self.extraction["tokens"], self.collection, self.guesser
         examples = guesser.examples
-        if guesser.voting is not None:
-            parts = zip(examples, Instances.split(self.found, len(examples)), strict=True)
-            examples = [replace(example, boxes=own) for example, own in parts]
         shown: dict[str, Any] = {"evidence": explain_tokens(examples, tokens, collection)}
         if guesser.voting is not None and guesser.backbone.tail is None:  # else they are not stored
             voting = guesser.voting.to(self.run.device)
@@ -96,15 +93,54 @@ class Tags(Experiment[TagsSettings]):
         if "head_state" not in content:
             raise WslError(f"init={init} must be a run of experiment=tags or captions.")
         with seeded(self.run.seed):
-            voting = VotingModel.restore(content, torch.float32)
-            is_cascade = content["kind"] == CascadeModel.kind
-            return voting, CascadeModel.restore(content, torch.float32) if is_cascade else None
+            if content["kind"] != CascadeModel.kind:
+                return VotingModel.restore(content, torch.float32), None
+            voting = VotingModel.restore(content | content["heads"][0], torch.float32)
+            return voting, CascadeModel.restore(content, torch.float32)
 
-    def _save(self, cascade: CascadeModel, voting: VotingModel) -> None:
+    def _objects(self, feedback: Feedback) -> Detections:
+        """Feedback teaches mining how far to trust the guesses, so these must not have seen it.
+        That also leaves them, and SAM's work on them, in the cache for the next run."""
+        collection, guesser, limits = self.collection, self.guesser, self.settings.objects
+        tagged = self.tagged.with_classes(list(map(self.tagged.classes.index, collection.classes)))
+        guesser.guess(tagged, {})
+        guessed = guesser.retag(collection)
+        retagged = (tagged.labels != collection.labels).any(dim=1).nonzero()[:, 0].tolist()
+        first = sorted({*feedback.images, *retagged})
+        sample = sample_photos(collection, limits.photos, first, self.run.seed)
+        mined, self.verdicts = mine_objects(
+            self.extraction, collection, sample, guesser.examples, guessed, feedback
+        )
+        return self._alternation(feedback).boxes(mined, sample, limits.rounds)
+
+    def _alternation(self, feedback: Feedback) -> Alternation:
+        assert self.guesser.voting is not None
+        start = self.guesser.voting.spec, self.earlier_cascade
+        return Alternation(self.run, self.collection, feedback, self.settings.cascade, *start)
+
+    def _save(self, found: Detections, feedback: Feedback, voting: VotingModel) -> None:
         """A cascade's file keeps the voting head too, from which `init` guesses in new photos."""
+        if self.kind == voting.kind:
+            self.run.write(FILE, voting.to_bytes())
+            return
+        cascade = self._alternation(feedback).detector(found, self.keeps_classes)
         content = cascade.to_bytes(head_state=voting.content()["head_state"])
-        if self.settings.detector.kind == EdgeModel.kind:
+        if self.kind == EdgeModel.kind:
             self.run.write(TEACHER, content)
             photos, absent = self.collection.photos, self.collection.labels == ABSENT
             content = distil(self.run, photos, cascade, self.settings.edge, absent).to_bytes()
         self.run.write(FILE, content)
+
+    def _tell_of_earlier_classes(self) -> None:
+        earlier = self.earlier_cascade or self.guesser.earlier
+        others = [
+            n for n in (earlier.classes if earlier else ()) if n not in self.collection.classes
+        ]
+        if others and self.keeps_classes:
+            log.info("The model will still find %s, as init does.", some_names(others))
+        elif others and self.settings.keep_classes:
+            log.warning(
+                "Warning: the model will no longer find %s, since only a cascade that starts from "
+                "a cascade keeps classes. Add photos of them.",
+                some_names(others),
+            )

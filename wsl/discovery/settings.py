@@ -72,6 +72,8 @@ class TagsSettings(MethodSettings):
     method = "wsl.discovery.method.Tags"
     init: str | Path | None = None
     """A finished run to fine-tune. Its backbone replaces `backbone`."""
+    keep_classes: bool = True
+    """Whether the model still finds the classes of `init` that the data lacks."""
     corrected: str | Path | None = None
     """A COCO file of boxes that replace the mined ones in their images."""
     heat: HeatSettings = HeatSettings()

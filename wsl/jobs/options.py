@@ -60,6 +60,7 @@ class TrainOptions(JobOptions, total=False):
     backbone: Literal["dinov2_small", "dinov2_base"] | BackboneSettings | Changes
     # tags and captions
     init: AnyPath | None
+    keep_classes: bool
     corrected: AnyPath | None
     heat: HeatSettings | Changes
     collages: CollageSettings | Changes

@@ -46,7 +46,16 @@ def scenes(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def train(random_backbone, cache, tmp_path_factory):
-    def make(photos, targets, classes=tuple(COLOURS), init=None, folder=None, seed=0, **changes):
+    def make(
+        photos,
+        targets,
+        classes=tuple(COLOURS),
+        init=None,
+        folder=None,
+        seed=0,
+        keep_classes=False,
+        **changes,
+    ):
         run = Run(folder or tmp_path_factory.mktemp("run"), cache, seed)
         small = {
             "min_size": 96,
@@ -59,7 +68,8 @@ def train(random_backbone, cache, tmp_path_factory):
         }
         targets = targets if isinstance(targets, Targets) else Targets(targets)
         settings = CascadeSettings(**small | changes)
-        return train_detector(run, photos, classes, targets, settings, random_backbone(), init)
+        start = random_backbone(), init, "detector", keep_classes
+        return train_detector(run, photos, classes, targets, settings, *start)
 
     return make
 

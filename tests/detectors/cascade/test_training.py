@@ -1,8 +1,11 @@
 import random
 from dataclasses import replace
 
+import numpy as np
+import onnxruntime
 import pytest
 import torch
+from PIL import Image
 from torchvision.ops import box_iou
 
 import wsl
@@ -22,7 +25,7 @@ def found_share(detector, photos, truth):
 
 
 def same_weights(one, other):
-    return all(map(torch.equal, one.network.parameters(), other.network.parameters()))
+    return all(map(torch.equal, one.heads.parameters(), other.heads.parameters()))
 
 
 def test_it_finds_and_counts_objects_in_new_photos(whole_model, scenes):
@@ -70,9 +73,30 @@ def test_a_stopped_run_resumes_to_the_same_weights(scenes, train, tmp_path, monk
 
 def test_init_passes_on_the_classes_that_it_shares(whole_model, scenes, train):
     tuned = train(*scenes(2), classes=["green", "red"], init=whole_model, learning_rate=0, width=9)
-    for new, old in zip(tuned.network.stages, whole_model.network.stages, strict=True):
+    stages = (one.heads[0].network.stages for one in (tuned, whole_model))
+    for new, old in zip(*stages, strict=True):
         assert torch.equal(new.output.classify.weight[1], old.output.classify.weight[0])
         assert torch.equal(new.of_points.weight, old.of_points.weight)
+
+
+def test_kept_classes_have_the_same_boxes_in_python_and_in_onnx(
+    whole_model, scenes, train, tmp_path
+):
+    data = scenes(4, (320, 256), seed=2)  # these would call for another layout
+    tuned = train(*data, classes=["green", "red"], init=whole_model, keep_classes=True)
+    (tmp_path / "model.pt").write_bytes(tuned.to_bytes())
+    tuned, photos = wsl.load(tmp_path, "cpu", "fp32"), scenes(3, seed=3)[0]
+    assert tuned.classes == ["green", "red", "blue"]
+    for new, old in zip(tuned.predict(photos, 0.3), whole_model.predict(photos, 0.3), strict=True):
+        assert new["scores"].tolist() == sorted(new["scores"].tolist(), reverse=True)
+        for name in ("boxes", "scores"):
+            torch.testing.assert_close(new[name][new["labels"] == 2], old[name][old["labels"] == 1])
+    session = onnxruntime.InferenceSession(tuned.export(tmp_path / "model.onnx"))
+    _, labels, scores = session.run(None, {"image": np.array(Image.open(photos[0].path))})
+    (found,) = tuned.predict(photos[:1], 0.3)
+    assert 2 in found["labels"] and labels[scores >= 0.3].tolist() == found["labels"].tolist()
+    again = train(*data, classes=["blue", "red"], init=tuned, keep_classes=True)
+    assert again.classes == ["blue", "red", "green"] and len(again.heads) == 2
 
 
 def test_objects_without_boxes_are_found_if_their_photos_say_unknown(scenes, train):

@@ -10,6 +10,7 @@ from torch import Tensor
 from wsl.core.boxes import Instances
 from wsl.core.collection import Photo
 from wsl.core.errors import WslError
+from wsl.detectors.cascade.head import Head
 from wsl.detectors.cascade.model import EdgeModel
 from wsl.detectors.cascade.network import Cascade
 from wsl.detectors.cascade.pyramid import Pyramid
@@ -50,7 +51,8 @@ def distil(
     with run.stage("edge"):
         module = Distilling(features, network, settings.learning_rate)
         midpoint = learn(run, EdgeModel.kind, module, examples, settings, "pixels")
-    return EdgeModel(list(classes), features, network, layout, midpoint).to(run.device).eval()
+    head = Head(list(classes), network, midpoint)
+    return EdgeModel(features, [head], layout).to(run.device).eval()
 
 
 def taught_targets(teacher: Model, photos: Sequence[Photo], absent: Tensor | None) -> Targets:

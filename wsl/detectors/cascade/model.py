@@ -3,11 +3,12 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torchvision.ops import batched_nms
 
 from wsl.core.boxes import Instances, volume
@@ -16,8 +17,9 @@ from wsl.core.padding import NO_LABEL
 from wsl.core.views import View
 from wsl.detectors.cascade import decoding
 from wsl.detectors.cascade.features import Features
+from wsl.detectors.cascade.head import Head
 from wsl.detectors.cascade.layout import Layout, render_views
-from wsl.detectors.cascade.network import MAX_PROPOSALS, Cascade
+from wsl.detectors.cascade.network import MAX_PROPOSALS
 from wsl.detectors.cascade.pyramid import Pyramid
 from wsl.detectors.model import Model, Stores
 from wsl.engine.batches import Batch, Loaded, map_views
@@ -30,21 +32,21 @@ M = TypeVar("M", bound="CascadeOn[Any]")
 
 
 class CascadeOn(Model, Generic[F]):
-    """The cascade on any `features`. A raw score of `midpoint` is reported as 0.5."""
+    """The cascade on any `features`. Each class is found by the first of the `heads` to have it."""
 
     max_proposals: ClassVar[int] = MAX_PROPOSALS
 
-    def __init__(
-        self,
-        classes: list[str],
-        features: F,
-        network: Cascade,
-        layout: Layout,
-        midpoint: float,
-    ) -> None:
-        super().__init__(classes, features.dtype)
+    def __init__(self, features: F, heads: Sequence[Head], layout: Layout) -> None:
+        names = [name for head in heads for name in head.classes]
+        super().__init__(list(dict.fromkeys(names)), features.dtype)
         self.features: F = features
-        self.network, self.layout, self.midpoint = network, layout, midpoint
+        self.heads: Any = nn.ModuleList(heads)
+        self.layout = layout
+        self.labels: list[list[int]] = []  # of each head's classes, if they are its to find
+        for head in heads:
+            taken = set(chain(*self.labels))
+            labels = map(self.classes.index, head.classes)
+            self.labels.append([NO_LABEL if label in taken else label for label in labels])
 
     def forward(
         self, pixels: Tensor, window: Tensor, extent: Tensor, allowed: Tensor | None = None
@@ -57,21 +59,25 @@ class CascadeOn(Model, Generic[F]):
             extent: (views, 4), each photo's width and height, twice.
             allowed: which classes to look for.
         """
-        grids = self.features(pixels)
-        with autocast(pixels.device, self.dtype):
-            scores, boxes = self.network(grids)
-        if allowed is not None:
-            scores = scores * allowed
-        if self.layout.tile is not None:
-            whole = decoding.seen_whole(boxes, window, extent, self.layout.tile)
-            scores = scores * whole[..., None]
-        found = decoding.final_boxes(scores, boxes)
-        box = decoding.in_photo(found["box"], window, extent)
-        return {
-            "label": torch.where(volume(box) > 0, found["label"], NO_LABEL),
-            "box": box,
-            "score": decoding.calibrated(found["score"], self.midpoint),
-        }
+        grids, parts = self.features(pixels), []
+        for head, labels in zip(self.heads, self.labels, strict=True):
+            label = torch.tensor(labels, device=pixels.device)
+            with autocast(pixels.device, self.dtype):
+                scores, boxes = head.network(grids)
+            if NO_LABEL in labels:
+                scores = scores * (label != NO_LABEL)
+            if allowed is not None:
+                scores = scores * allowed[label]
+            if self.layout.tile is not None:
+                whole = decoding.seen_whole(boxes, window, extent, self.layout.tile)
+                scores = scores * whole[..., None]
+            found = decoding.final_boxes(scores, boxes)
+            box = decoding.in_photo(found["box"], window, extent)
+            real = (volume(box) > 0) & (found["label"] != NO_LABEL)
+            label = torch.where(real, label[found["label"].clamp(min=0)], NO_LABEL)
+            parts.append((label, box, decoding.calibrated(found["score"], head.midpoint)))
+        columns = (torch.cat(column, dim=1) for column in zip(*parts, strict=True))
+        return dict(zip(("label", "box", "score"), columns, strict=True))
 
     def detect(
         self,
@@ -94,31 +100,29 @@ class CascadeOn(Model, Generic[F]):
         parts: list[list[Instances]] = [[] for _ in photos]
         for (image, _), rows in zip(groups, outputs, strict=True):
             parts[image] += map(Instances.unpadded, rows)
-        return [_merged(own) if self.layout.tile else own[0] for own in parts]
+        return [_merged(own) if self.layout.tile else own[0].best_first() for own in parts]
 
     def export(self, path: str | Path) -> Path:
         from wsl.detectors.cascade.exporting import write_onnx
 
-        exact = self.restore(self.content() | {"classes": self.classes}, torch.float32)
+        exact = self.restore(self.content(), torch.float32)
         return write_onnx(exact.eval(), exact.layout, self.classes, Path(path).expanduser())
 
     def content(self) -> dict[str, Any]:
         return {
-            "midpoint": self.midpoint,
             "layout": {"size": list(self.layout.size), "tile": self.layout.tile},
-            "width": self.network.width,
-            "network_state": {k: v.cpu() for k, v in self.network.state_dict().items()},
+            "heads": [head.content() for head in self.heads],
         }
 
     @classmethod
     def restore(cls: type[M], content: dict[str, Any], dtype: torch.dtype) -> M:
-        classes, (width, height) = content["classes"], content["layout"]["size"]
+        width, height = content["layout"]["size"]
         with torch.random.fork_rng([]):
             features = cls._features(content, dtype)
-            network = Cascade(features.channels, len(classes), content["width"], cls.max_proposals)
-        network.load_state_dict(content["network_state"])
-        layout = Layout((width, height), content["layout"]["tile"])
-        return cls(classes, features, network, layout, content["midpoint"])
+            heads = [
+                Head.restore(h, features.channels, cls.max_proposals) for h in content["heads"]
+            ]
+        return cls(features, heads, Layout((width, height), content["layout"]["tile"]))
 
     @staticmethod
     @abstractmethod
@@ -137,6 +141,15 @@ class CascadeModel(CascadeOn[Features]):
     @property
     def spec(self) -> BackboneSpec:
         return self.features.backbone.spec
+
+    def keeping(self, earlier: "CascadeModel") -> "CascadeModel":
+        """With the classes that only `earlier` has, found exactly as it finds them. It must have
+        the same backbone and layout."""
+        heads = list(self.heads)
+        for head in earlier.heads:
+            if set(head.classes) - {name for one in heads for name in one.classes}:
+                heads.append(head)
+        return CascadeModel(self.features, heads, self.layout).to(self.device).eval()
 
     def content(self) -> dict[str, Any]:
         assert self.spec.saved is not None
@@ -168,7 +181,8 @@ class EdgeModel(CascadeOn[Pyramid]):
 
     @staticmethod
     def _features(content: dict[str, Any], dtype: torch.dtype) -> Pyramid:
-        features = Pyramid(content["backbone"]["name"], content["width"], dtype, pretrained=False)
+        name, width = content["backbone"]["name"], content["heads"][0]["width"]
+        features = Pyramid(name, width, dtype, pretrained=False)
         features.load_state_dict(content["features_state"])
         return features
 

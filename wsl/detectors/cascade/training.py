@@ -20,6 +20,7 @@ from wsl.data.store import Store
 from wsl.detectors.cascade.crops import Crop, draw_crops, render_crops
 from wsl.detectors.cascade.decoding import MIN_SCORE, final_boxes
 from wsl.detectors.cascade.features import Features, from_stored, store_crops
+from wsl.detectors.cascade.head import Head
 from wsl.detectors.cascade.layout import Layout, choose_layout
 from wsl.detectors.cascade.losses import Wanted, assign_boxes, cascade_losses
 from wsl.detectors.cascade.model import CascadeModel
@@ -70,6 +71,7 @@ def train_detector(
     backbone: BackboneSpec,
     init: CascadeModel | None = None,
     name: str = "detector",
+    keep_classes: bool = False,
 ) -> CascadeModel:
     """The schedule is fixed and the last weights are kept, so nothing needs to be held out.
 
@@ -78,11 +80,16 @@ def train_detector(
         init: a model to go on from. Its backbone, depth and width replace those given. It passes
             on all its weights but those of classes whose names are not in `classes`.
         name: of the logs and the checkpoint.
+        keep_classes: whether the result finds those classes too, as `init` does. If it has any,
+            its layout is kept as well.
     """
     spec, depth = (init.spec, init.features.depth) if init else (backbone, settings.depth)
-    width = init.network.width if init else settings.width
+    width = init.heads[0].network.width if init else settings.width
     features = Features(_with_weights(spec), run.dtype, depth).to(run.device)
-    layout, examples = draw_examples(photos, classes, targets, settings, features.stride, run.seed)
+    kept = init if keep_classes and init and set(init.classes) - set(classes) else None
+    layout, examples = draw_examples(
+        photos, classes, targets, settings, features.stride, run.seed, kept.layout if kept else None
+    )
     with run.stage("crops"):
         store = store_crops(run, features, [example.crop for example in examples])
     examples = [replace(example, store=store) for example in examples]
@@ -90,10 +97,12 @@ def train_detector(
         with seeded(run.seed):
             network = Cascade(features.channels, len(classes), width)
         if init is not None:
-            _inherit(network, classes, init)
+            _inherit(network, classes, init.heads[0])
         module = Training(network, run.dtype, settings.learning_rate)
         midpoint = learn(run, name, module, examples, settings, store.key)
-    return CascadeModel(list(classes), features, network, layout, midpoint).to(run.device).eval()
+    head = Head(list(classes), network, midpoint)
+    model = CascadeModel(features, [head], layout).to(run.device).eval()
+    return model.keeping(kept) if kept else model
 
 
 def draw_examples(
@@ -103,12 +112,13 @@ def draw_examples(
     settings: CascadeSettings | EdgeSettings,
     stride: int,
     seed: int,
+    layout: Layout | None = None,
 ) -> tuple[Layout, list[Example]]:
-    """The layout that the boxes call for, and the training crops at its scales."""
+    """The layout, by default that which the boxes call for, and the crops at its scales."""
     boxes = targets.by_photo(torch.stack([photo.extent for photo in photos]))
     if not any(own.score.any() for own in boxes):
         raise WslError("There is no box to train the detector on. Check the labels.")
-    layout = choose_layout(photos, boxes, settings, stride)
+    layout = layout or choose_layout(photos, boxes, settings, stride)
     tiles = f", in tiles of {layout.tile} px" if layout.tile else ""
     log.info("The detector sees photos at %d x %d px%s.", *layout.size, tiles)
     unknown = targets.unknown
@@ -233,7 +243,7 @@ def _describe(example: Example) -> str:
     return fingerprint(example.crop.key, [column.tolist() for column in columns])
 
 
-def _inherit(network: Cascade, classes: Sequence[str], earlier: CascadeModel) -> None:
+def _inherit(network: Cascade, classes: Sequence[str], earlier: Head) -> None:
     state = {name: value.cpu() for name, value in earlier.network.state_dict().items()}
     labels = [label for label, name in enumerate(classes) if name in earlier.classes]
     before = [earlier.classes.index(classes[label]) for label in labels]

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from wsl.core.boxes import Instances
 from wsl.core.collection import Collection
+from wsl.discovery.feedback import Feedback
 from wsl.discovery.objects.cues import WEIGHTS, Bags, cues
 from wsl.discovery.objects.evidence import class_probabilities, embed
 from wsl.discovery.objects.likeness import Likeness, hard_negatives
@@ -31,7 +32,7 @@ class Scores:
 
 
 class ObjectMiner:
-    """`collection` holds the photos of `regions`. `corrected` has a user's boxes for some."""
+    """`collection` holds the photos of `regions`."""
 
     def __init__(
         self,
@@ -39,7 +40,7 @@ class ObjectMiner:
         collection: Collection,
         heat: Sequence[Tensor],
         guesses: Sequence[Instances],
-        corrected: dict[int, Instances],
+        feedback: Feedback,
         device: torch.device,
         seed: int,
     ) -> None:
@@ -50,7 +51,7 @@ class ObjectMiner:
         self.bags = bags = Bags.of(regions, labels, probabilities, heat, guesses)
         negatives = hard_negatives(regions, labels, probabilities)
         self.likeness = Likeness(regions, vectors, bags, negatives, collection.extents(), seed)
-        self.lessons = Lessons(regions, bags, corrected)
+        self.lessons = Lessons(regions, bags, feedback)
         self.weights, self.rounds = torch.tensor(list(WEIGHTS.values())), LIKENESS_ROUNDS
 
     @cached_property
@@ -66,7 +67,7 @@ class ObjectMiner:
         best = first.argmax(dim=1, keepdim=True)
         agreed, convincing = bags.guess.gather(1, best) > AGREES, bags.probability.gather(1, best)
         agreement = (self._by_class(agreed[:, 0]) / self._by_class(convincing[:, 0])).clamp(max=1)
-        tried = (agreement >= UPHELD) | (self._by_class(self.lessons.known) > 0)
+        tried = (agreement >= UPHELD) | (self._by_class(self.lessons.corrected) > 0)
         prior, again = self._scores(self.allowed[1], self.classes[tried])
         again = (likeness + again) / 2
         second = prior + LIKENESS_WEIGHT * again
@@ -87,7 +88,8 @@ class ObjectMiner:
     def _scores(self, allowed: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         table = cues(self.regions, self.vectors, self.bags, allowed)
         weights = self.lessons.weights(table, allowed, self.weights)
-        prior = (table * weights[:, None]).sum(dim=2).where(allowed, -torch.inf)
+        prior = (table * weights[:, None]).sum(dim=2) + self.lessons.bonus
+        prior = prior.where(allowed, -torch.inf)
         likeness = torch.zeros_like(prior)
         for _ in range(self.rounds):
             chosen = (prior + LIKENESS_WEIGHT * likeness).softmax(dim=1)

@@ -11,6 +11,7 @@ from wsl.core.boxes import Detections, Instances
 from wsl.core.collection import Collection
 from wsl.core.evidence import Verdict
 from wsl.discovery.examples import Example
+from wsl.discovery.feedback import Feedback
 from wsl.discovery.objects.miner import ObjectMiner
 from wsl.discovery.objects.regions import Regions, read_regions
 from wsl.discovery.objects.selection import select
@@ -54,20 +55,20 @@ def mine_objects(
     sample: list[int],
     examples: Sequence[Example],
     guessed: Detections,
-    corrected: dict[int, Instances],
+    feedback: Feedback,
 ) -> tuple[Detections, dict[str, Verdict]]:
     """Boxes in fractions, and a verdict on each class. Outside the `sample`, the guesses stay."""
     run, part = extraction.run, collection.with_photos(sample)
     everyones = Instances.split(guessed, len(examples))
     guesses, heat = [everyones[i] for i in sample], [examples[i].heat for i in sample]
-    known = {place: corrected[image] for place, image in enumerate(sample) if image in corrected}
+    known = feedback.among(sample)
     regions = describe_photos(extraction, sample, guesses)
 
     def mine() -> tuple[Detections, dict[str, Verdict]]:
         miner = ObjectMiner(regions, part, heat, guesses, known, run.device, run.seed)
         scores = miner.scores()
         found = select(regions, miner.bags, scores.total, part.min_objects())
-        found = like_corrections(found, known)
+        found = like_corrections(found, known.corrected)
         found = replace(found, image=torch.tensor(sample)[found.image])
         others = guessed[~torch.isin(guessed.image, torch.tensor(sample))]
         score = others.score.where(scores.upheld[others.label], REFUTED * others.score)
