@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import chain, dropwhile
 from pathlib import Path
@@ -114,31 +114,41 @@ def _timeline(path: Path, _version: int) -> Timeline:
 def frames(clip: Clip, rate: float, scale: float, colour: str = "gray") -> Iterator[Any]:
     """Upright pictures at a steady `rate`, whatever the file's is: the one on show at each tick."""
     size = [max(2, round(side * scale)) for side in (clip.width, clip.height)]
-
+    convert = _converter(size, colour)
     ticks, done, shown = max(1, math.ceil((clip.end - clip.start) * rate - 1e-6)), 0, None
     for time, frame in _decode(clip.path, clip.start, clip.end):
         due = min(ticks, math.ceil((time - clip.start - JITTER) * rate))
         if shown is not None and due > done:
-            yield from [_picture(shown, size, colour)] * (due - done)
+            yield from [convert(shown)] * (due - done)
             done = due
         shown = frame
     assert shown is not None
-    yield from [_picture(shown, size, colour)] * (ticks - done)
+    yield from [convert(shown)] * (ticks - done)
 
 
-def timed_frames(clip: Clip) -> Iterator[tuple[float, Callable[[], Image.Image]]]:
+def timed_frames(
+    clip: Clip, size: Sequence[int] | None = None
+) -> Iterator[tuple[float, Callable[[], Image.Image]]]:
     """Every frame's time, and a call for its upright picture, which costs more than decoding."""
+    convert = _converter(size or (clip.width, clip.height), "rgb24")
 
     def picture(frame: av.VideoFrame) -> Image.Image:
-        return Image.fromarray(_picture(frame, [clip.width, clip.height], "rgb24"))
+        return Image.fromarray(convert(frame))
 
     return ((time, partial(picture, f)) for time, f in _decode(clip.path, clip.start, clip.end))
 
 
-def _picture(frame: av.VideoFrame, size: list[int], colour: str) -> np.ndarray:
-    display = Display.of(frame)
-    width, height = size[::-1] if display.swapped else size
-    return display.apply(frame.reformat(width, height, colour, interpolation="AREA").to_ndarray())
+def _converter(size: Sequence[int], colour: str) -> Callable[[av.VideoFrame], np.ndarray]:
+    """From frames to upright pixels. They share a scaler, which is slow to set up."""
+    scaler = av.video.reformatter.VideoReformatter()
+
+    def convert(frame: av.VideoFrame) -> np.ndarray:
+        display = Display.of(frame)
+        width, height = size[::-1] if display.swapped else size
+        scaled = scaler.reformat(frame, width, height, colour, interpolation="AREA")
+        return display.apply(scaled.to_ndarray())
+
+    return convert
 
 
 def _decode(path: Path, start: float, end: float) -> Iterator[tuple[float, av.VideoFrame]]:

@@ -32,9 +32,9 @@ def write_movie(clip: Clip, found: Detections, collection: Collection, folder: P
         stream = container.add_stream(
             "h264", rate, ENCODING, width=width, height=height, time_base=TICK
         )
-        stamp = -1
-        for number, (time, picture) in enumerate(progress("Drawing", timed_frames(clip), count)):
-            image, rows = picture().resize((width, height)), boxed.get(number, rows)
+        stamp, pictures = -1, timed_frames(clip, (width, height))
+        for number, (time, picture) in enumerate(progress("Drawing", pictures, count)):
+            image, rows = picture(), boxed.get(number, rows)
             draw_boxes(image, clip, rows, collection.classes)
             frame, stamp = av.VideoFrame.from_image(image), max(round(time / TICK), stamp + 1)
             frame.pts, frame.time_base = stamp, TICK
