@@ -5,6 +5,7 @@ each held, so that an edit is noticed. No other file is ever moved, replaced or 
 """
 
 import logging
+import os
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator
@@ -64,8 +65,8 @@ def written_files(folder: Path) -> list[Path]:
 
 
 def _replace(folder: Path, partial: Path) -> None:
-    made = [file for file in partial.rglob("*") if file.is_file()]
-    new = _digests(partial, (file.relative_to(partial).as_posix() for file in made))
+    made = {path.relative_to(partial).as_posix(): path for path in partial.rglob("*")}
+    new = {name: digest(path.read_bytes()) for name, path in made.items() if path.is_file()}
     earlier, pristine = _written(folder)
     for name in sorted(new.keys() - earlier.keys()):
         if _is_taken(folder, name, earlier):
@@ -76,9 +77,9 @@ def _replace(folder: Path, partial: Path) -> None:
         _set_aside(folder, earlier, pristine)
     _record(folder, earlier.items() | new.items())  # a kill from here on leaves nothing unlisted
     _delete(folder, earlier.keys() - new.keys())
-    for inner in partial.rglob("*"):
-        if inner.is_dir():
-            (folder / inner.relative_to(partial)).mkdir(parents=True, exist_ok=True)
+    for name, path in made.items():
+        if path.is_dir():
+            (folder / name).mkdir(parents=True, exist_ok=True)
     for name in sorted(new, key=lambda name: -name.count("/")):  # an index after what it lists
         (partial / name).replace(folder / name)
     _record(folder, new.items())
@@ -113,6 +114,8 @@ def _is_inside(folder: Path, name: str) -> bool:
 
 
 def _is_taken(folder: Path, name: str, ours: Iterable[str]) -> bool:
+    if not os.path.lexists(folder / name.partition("/")[0]):
+        return False
     file = folder / name
     if not _is_inside(folder, name) or any((folder / p).is_file() for p in Path(name).parents):
         return True
