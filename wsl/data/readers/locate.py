@@ -87,12 +87,12 @@ def locate(
 
 def unlisted_photos(listed: Iterable[Path]) -> list[Path]:
     """The photos that lie in the same folders as the listed ones."""
-    spellings: dict[Path, set[str]] = defaultdict(set)
-    for path in listed:
-        spellings[path.parent].add(_folded(path.name))
+    spellings: dict[str, set[str]] = defaultdict(set)
+    for parent, name in map(os.path.split, listed):
+        spellings[parent].add(_folded(name))
     folders: dict[Path, tuple[Path, set[str]]] = {}
-    for folder, names in spellings.items():
-        folders.setdefault(folder.resolve(), (folder, set()))[1].update(names)
+    for parent, names in spellings.items():
+        folders.setdefault(Path(parent).resolve(), (Path(parent), set()))[1].update(names)
     return [
         folder / name
         for real, (folder, names) in folders.items()

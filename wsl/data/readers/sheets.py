@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
+from operator import eq
 from pathlib import Path
 from typing import Any
 
@@ -113,13 +114,13 @@ def _best_reading(origin: str, readings: list[_Reading], score: HeaderScore, wan
     kept = [
         (line, cells + [""] * (len(header) - len(cells)))
         for line, cells in body
-        if any(str(cell).strip() for cell in cells) and not _repeats(cells, header)
+        if any(map(str.strip, map(str, cells))) and not _repeats(cells, header)
     ]
     return Sheet(origin, header, kept, reading.separator)
 
 
 def _repeats(cells: Sequence[Any], header: list[str]) -> bool:
-    return all(class_name(cell) == name for cell, name in zip(cells, header, strict=False))
+    return all(map(eq, map(class_name, cells), header))
 
 
 def _grid(grid: Grid) -> Iterator[Row]:

@@ -26,7 +26,7 @@ def is_file(path: Path) -> bool:
 
 def path_key(path: Path) -> str:
     """One spelling for `a.jpg` and `./b/../a.jpg`, without asking the disk."""
-    return os.path.normpath(path.absolute())
+    return os.path.abspath(path)  # noqa: PTH100  Path's own are several times slower
 
 
 def walk(root: Path) -> list[Path]:
