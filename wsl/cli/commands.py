@@ -1,5 +1,6 @@
 """The commands. Nothing heavy is imported until Hydra has accepted the arguments."""
 
+import atexit
 import gc
 import signal
 import sys
@@ -109,10 +110,10 @@ def _launch(command: str, job: str) -> None:
     def run(cfg: DictConfig, out: Path | None = None) -> dict[str, float]:
         settings = typed(command, cfg)
         settings.check_inputs()
+        if out is None:
+            return _import(job)(replace(settings, command=line))
         try:
-            return _import(job)(
-                replace(settings, out=out) if out else replace(settings, command=line)
-            )
+            return _import(job)(replace(settings, out=out))
         finally:
             gc.collect()  # Lightning's cycles would keep a job's features through the next one
 
@@ -126,6 +127,7 @@ def _launch(command: str, job: str) -> None:
 
     # Hydra finds a config folder from the task's file, unless that is a script.
     task.__module__ = "__main__"
+    atexit.register(gc.freeze)  # Python would search all that the job imported for cycles
     with _without_traceback(), _for_hydra(as_typed(sys.argv[1:])), tabled():
         _check_plugins(sys.argv[1:])
         register()
