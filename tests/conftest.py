@@ -1,4 +1,8 @@
+"""Heavy libraries are imported where they are used: the workers start only once this is read."""
+
+import gc
 import math
+import multiprocessing
 import os
 import zlib
 from fractions import Fraction
@@ -7,14 +11,10 @@ from pathlib import Path
 import av
 import numpy as np
 import pytest
-import timm
-import torch
 from hypothesis import settings
 from PIL import Image
-from safetensors.torch import save_file
 
 from wsl.cli.config import settings_for
-from wsl.regions.backbone import BackboneSpec
 
 # Two workers share the cores, so their idle threads must sleep. They inherit this.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
@@ -23,7 +23,37 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+# These start first, longest first, so that short files fill the gap and the workers end together.
+SLOW = (
+    "test_manual", "test_commands", "test_ranks", "test_accuracy", "test_tags", "test_install",
+    "test_sweeps", "test_shipping",
+)  # fmt: skip
+PRELOADED = [
+    "wsl.cli.commands", "wsl.jobs.train", "wsl.jobs.evaluate", "wsl.jobs.predict",
+    "wsl.discovery.captions", "wsl.webly.method", "timm", "torch.utils.tensorboard",
+]  # fmt: skip
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The garbage collector would go through the libraries' objects again and again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    places = {name: place for place, name in enumerate(SLOW)}
+    items.sort(key=lambda item: places.get(item.path.stem, len(SLOW)))
+
+
 def pytest_runtest_setup(item):
+    import torch
+
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("needs a GPU")
 
@@ -50,8 +80,38 @@ def never_the_users_cache(cache):
 
 
 @pytest.fixture(scope="session")
+def forkserver():
+    """Starts processes that have the libraries imported already, which takes a new one seconds."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(PRELOADED)
+    return context
+
+
+@pytest.fixture(scope="session")
+def run_forked(forkserver):
+    """Runs Python code in a process of its own, and gives its exit status."""
+
+    def run(code, cwd):
+        start = f"import gc, os, runpy, sys\ngc.freeze()\nos.chdir({str(cwd)!r})\n"
+        start += f"os.environ.clear()\nos.environ.update({dict(os.environ)})\n"
+        process = forkserver.Process(target=exec, args=(start + code, {}))
+        process.start()
+        process.join(400)
+        process.kill()
+        return process.exitcode
+
+    return run
+
+
+@pytest.fixture(scope="session")
 def random_backbone(tmp_path_factory):
     """A timm model with seeded random weights, for tests of everything but accuracy."""
+    import timm
+    import torch
+    from safetensors.torch import save_file
+
+    from wsl.regions.backbone import BackboneSpec
+
     folder = tmp_path_factory.mktemp("weights")
 
     def make(name="test_vit", size=128):
@@ -67,6 +127,7 @@ def random_backbone(tmp_path_factory):
 @pytest.fixture(scope="session")
 def fixed_weights():
     """Weights that follow from their names and shapes, whatever torch's and timm's versions."""
+    import torch
 
     def weight(name, shape):
         random = np.random.RandomState(zlib.crc32(name.encode()))

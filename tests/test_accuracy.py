@@ -36,6 +36,16 @@ def test_the_default_recipe_finds_real_objects(configure, voc, tmp_path):
     assert all(metrics[f"trust/{name}"] > 0.4 for name in CLASSES)
 
 
+def test_negative_mining_localises_far_above_chance(configure, voc, tmp_path):
+    def run(*overrides):
+        out = f"out={tmp_path / str(len(overrides))}"
+        return train(configure("train", "experiment=negative_mining", *voc, out, *overrides))
+
+    mined, chance = run("features=dinov2", "metric=l2"), run("scorers=[random]")
+    assert mined["proposal_recall"] > 0.65
+    assert mined["corloc"] > chance["corloc"] + 0.15
+
+
 def test_webly_with_fc7_runs_from_photos_to_predictions(configure, voc, real_data, tmp_path):
     options = ["experiment=webly", "features=fc7", "proposals.count=20", "refine.steps=100"]
     metrics = train(configure("train", *voc, *options, f"out={tmp_path}"))

@@ -12,8 +12,8 @@ from wsl.data.readers.demo import read_demo
 
 
 def test_the_demo_learns_a_detector_that_works_on_new_scenes(command, tmp_path):
-    """The README's demo, with the real backbone."""
-    result = command("train.py objects.photos=0", cwd=tmp_path)
+    """The README's demo, with the real backbone on a third of the pixels."""
+    result = command("train.py objects.photos=0 backbone.size=224", cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     assert re.search(r"^balloon +\d+\.\d", result.stdout, re.MULTILINE)
     (run,) = (tmp_path / "runs").iterdir()

@@ -115,17 +115,6 @@ def test_eval_scores_a_run_and_any_results_file_alike(mine, configure, tmp_path)
             score("results", "bad.json")
 
 
-def test_real_photos_are_localised_far_above_chance(configure, real_data, tmp_path):
-    def run(*overrides):
-        data = ["data=voc", f"data.path={real_data}/voc_sample/VOC2007", "data.split=val"]
-        out = f"out={tmp_path / str(len(overrides))}"
-        return train(configure("train", "experiment=negative_mining", *data, out, *overrides))
-
-    mined, chance = run("features=dinov2", "metric=l2"), run("scorers=[random]")
-    assert mined["proposal_recall"] > 0.65
-    assert mined["corloc"] > chance["corloc"] + 0.15
-
-
 class Wide:
     def __call__(self, problem):
         x1, _, x2, _ = problem.bags.boxes[problem.rows].T

@@ -21,6 +21,14 @@ TRAIN = str(Path(__file__).parents[2] / "train.py")
 MINING = ["experiment=negative_mining", "features.words=20", "data.images=9"]
 TAGS = ["data.images=13", "heat.rounds=1", "collages.least=3", "detector.rounds=1"]
 TAGS += ["detector.epochs=6", "detector.least_steps=0", "detector.batch_size=7", "objects.photos=0"]
+# A spawned rank imports everything again. The test of a killed one spawns them.
+FORKED_RANKS = """
+from wsl.engine import processes
+real = processes.DDPStrategy
+processes.DDPStrategy = lambda start_method, **others: real(
+    start_method=start_method.replace("spawn", "fork"), **others
+)
+"""
 WATCHED = """
 import atexit, os, pathlib
 from wsl.cli.commands import train
@@ -48,7 +56,7 @@ def alone(configure, tiny, tmp_path_factory):
 
 def test_a_sweep_of_two_rank_jobs_runs_each_once(command, tiny, alone, tmp_path):
     line = "train.py -m devices=2 device=cpu normalize=root,none cache=own out=sweep"
-    result = command(line, *tiny, *MINING, cwd=tmp_path)
+    result = command(line, *tiny, *MINING, cwd=tmp_path, first=FORKED_RANKS)
     assert result.returncode == 0, result.stderr
     assert result.stdout.count("in 2 ranks") == result.stdout.count("Results are in") == 2
     assert boxes(tmp_path / "sweep/0") == alone and (tmp_path / "sweep/sweep.csv").exists()

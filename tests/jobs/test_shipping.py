@@ -9,6 +9,7 @@ import onnxruntime
 import pytest
 import shapely
 import torch
+from lightning_fabric.strategies import DDPStrategy
 from PIL import Image
 from pycocotools.coco import COCO
 
@@ -147,7 +148,12 @@ def test_a_video_resumes_and_a_broken_one_is_named(configure, run, clip, tmp_pat
 
 
 @pytest.mark.parametrize(("job", "name"), [(predict, "predict"), (evaluate, "eval")])
-def test_two_ranks_give_the_boxes_of_one(configure, run, tmp_path, job, name):
+@pytest.mark.usefixtures("forkserver")
+def test_two_ranks_give_the_boxes_of_one(configure, run, tmp_path, monkeypatch, job, name):
+    def preloaded(**options):
+        return DDPStrategy(**options | {"start_method": "forkserver"})
+
+    monkeypatch.setattr("wsl.engine.processes.DDPStrategy", preloaded)
     options = [f"run={run}", "data=demo", "data.images=9", "device=cpu", "export=[csv]"]
     for devices in (1, 2):
         job(configure(name, *options, f"devices={devices}", f"out={tmp_path}/{devices}"))

@@ -22,7 +22,8 @@ def table(folder):
 @pytest.mark.parametrize("launcher", ["joblib", "submitit"])
 def test_jobs_side_by_side_extract_once_and_end_in_a_table(command, tiny, tmp_path, launcher):
     jobs = ["normalize=root,wrong,none", f"launcher={launcher}"]
-    result = command(SWEEP, *jobs, *tiny, cwd=tmp_path)
+    # joblib's workers end only with their interpreter.
+    result = command(SWEEP, *jobs, *tiny, cwd=tmp_path, new=launcher == "joblib")
     assert "1 of 3 jobs failed" in result.stderr and result.returncode == 1, result.stderr
     rows = table(tmp_path)
     assert [(row["job"], row["normalize"], row["status"]) for row in rows] == [

@@ -1,6 +1,5 @@
 """The README and docs/: their commands and examples run, and their links and settings are true."""
 
-import multiprocessing
 import re
 import shlex
 from pathlib import Path
@@ -28,27 +27,21 @@ argparse.ArgumentParser.parse_known_args = parse_and_stop
 
 
 @pytest.fixture(scope="module")
-def execute(workspace, quick_conf, cache):
-    """Runs Python code in a process of its own, forked from one that has imported torch."""
-    processes = multiprocessing.get_context("forkserver")
-    heavy = ["wsl.jobs.train", "wsl.discovery.captions", "wsl.webly.method", "timm"]
-    processes.set_forkserver_preload([*heavy, "torch.utils.tensorboard"])
+def execute(workspace, quick_conf, run_forked):
     start = (
-        "import multiprocessing, os, pathlib, runpy, sys\n"
-        "from wsl.cli import commands as cli\n"
-        # Python examples read no conf, and SAM would take minutes. test_objects.py covers it.
-        "sys.modules['wsl.discovery.settings'].TagsSettings.mines_objects = False\n"
-        f"cli.CONF = pathlib.Path({str(quick_conf)!r})\n"
-        f"os.environ['WSL_CACHE'] = {str(cache)!r}\n"
-        f"os.chdir({str(workspace)!r})\n"
+        "import pathlib, wsl\n"
+        "from wsl.cli import commands, config\n"
+        f"commands.CONF = config.CONF = pathlib.Path({str(quick_conf)!r})\n"
+        # Python examples read no conf, so they are given its experiments.
+        "def quick(name):\n"
+        "    return lambda: config.settings_for('train', [f'experiment={name}']).experiment\n"
+        "wsl.api.EXPERIMENTS = {name: quick(name) for name in wsl.api.EXPERIMENTS}\n"
+        # SAM would take minutes. test_objects.py covers it.
+        "wsl.TagsSettings.mines_objects = False\n"
     )
 
     def run(code, shown):
-        process = processes.Process(target=exec, args=(start + code, {}))
-        process.start()
-        process.join(200)
-        process.kill()
-        assert process.exitcode == 0, shown
+        assert run_forked(start + code, workspace) == 0, shown
 
     return run
 
