@@ -1,10 +1,10 @@
 """How `speed.py` runs and times things."""
 
-import json
-import shlex
+import resource
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,20 +15,19 @@ import numpy as np
 import peers
 import speed_inputs
 import torch
-from harness import config, source_of, timed
 
-from wsl.engine.devices import choose_dtype
-from wsl.jobs.session import make_run
-from wsl.mining.regions import region_extraction
+from wsl.engine.devices import CPU, choose_dtype
 
 ROOT = Path(__file__).parents[1]
-DTYPE = choose_dtype("auto", torch.device("cpu"))
-HEADER = (
-    "| Feature | Through | Input | wsl, s | Peer or floor | s | Theirs ÷ ours |\n"
-    + "|---" * 7
-    + "|"
-)
+DTYPE = choose_dtype("auto", CPU)
+HEADER = "| Job | Through | wsl, s | Peer or floor | s | Theirs ÷ ours |\n" + "|---" * 6 + "|"
 Seconds = Callable[[], float]
+
+
+def cpu_time() -> float:
+    """Of this process, and of its children that have ended."""
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
 
 
 def python(*arguments: object, fails: bool = False) -> str:
@@ -38,97 +37,82 @@ def python(*arguments: object, fails: bool = False) -> str:
     return done.stdout
 
 
-def clock(work: Callable[..., Any], *arguments: Any, calls: int = 1, scale: float = 1) -> Seconds:
-    """The median of `calls` in a row. `scale` is for a slow peer that gets part of the input."""
-    return lambda: scale * float(np.median([timed(work, *arguments)[1] for _ in range(calls)]))
-
-
-def printed(*arguments: object) -> Seconds:
-    """The time that a Python process measures for itself."""
-    return lambda: float(python(*arguments))
-
-
-def seconds(metrics: Mapping[str, float], stages: str) -> float:
-    return sum(metrics.get(f"seconds/{stage}", 0) for stage in stages.split())
-
-
-def row(title: str, ours: Seconds, others: Mapping[str, Seconds], repeats: int = 2) -> None:
-    """Each takes its turn, and its best time counts."""
-    rounds = [[work() for work in (ours, *others.values())] for _ in range(repeats)]
-    own, *theirs = np.min(rounds, axis=0)
-    for name, time in zip(others, theirs, strict=True):
-        print(f"| {title} | {own:.3g} | {name} | {time:.3g} | {time / own:.2f} |", flush=True)
-
-
 @dataclass
 class Bench:
-    """Finished runs are kept in `out`, and everything else in `scratch`."""
+    """What is slow to make is kept in `out`, and everything else in `scratch`.
+
+    With `wall`, times are the clock's. With `headline`, only the main rows are timed.
+    """
 
     voc: Path
     out: Path
     scratch: Path
+    wall: bool
+    headline: bool
     captions: Path
     videos: Path
+
+    def clock(
+        self, work: Callable[..., Any], *arguments: Any, calls: int = 1, scale: float = 1
+    ) -> Seconds:
+        """The median of `calls` in a row. `scale` is for a peer that gets part of the input."""
+        now = time.perf_counter if self.wall else cpu_time
+
+        def once() -> float:
+            start = now()
+            work(*arguments)
+            return now() - start
+
+        return lambda: scale * float(np.median([once() for _ in range(calls)]))
+
+    def row(
+        self, title: str, ours: Seconds, others: Mapping[str, Seconds], repeats: int = 2
+    ) -> None:
+        """Each takes its turn, and its best time counts."""
+        rounds = [[work() for work in (ours, *others.values())] for _ in range(repeats)]
+        own, *theirs = np.min(rounds, axis=0)
+        for name, seconds in zip(others, theirs, strict=True):
+            print(f"| {title} | {own:.3g} | {name} | {seconds:.3g} | {seconds / own:.2f} |")
+        sys.stdout.flush()
 
     def fresh(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.scratch))
 
-    def command(self, line: str, data: Path, out: Path | None = None, cold: bool = False) -> Any:
-        """Its metrics, with the whole process as the stage `wall`. `cold` is an empty cache."""
-        (script, *settings), out = shlex.split(line), out or self.fresh()
-        with tempfile.TemporaryDirectory(dir=self.scratch) as cache:
-            settings += [f"data.path='{data}'", f"out='{out}'", *[f"cache='{cache}'"] * cold]
-            _, wall = timed(python, ROOT / script, *settings, "device=cpu")
-        return json.loads((out / "metrics.json").read_bytes()) | {"seconds/wall": wall}
+    def command(self, line: str, *settings: str, cold: bool = False) -> Seconds:
+        """The whole process, into a new folder. `cold` gives it an empty cache."""
+        script, *words = line.split()
 
-    def stages(self, names: str, line: str, data: Path, **options: Any) -> Seconds:
-        return lambda: seconds(self.command(line, data, **options), names)
+        def run() -> None:
+            places = [f"out={self.fresh()}", f"cache={self.fresh() if cold else self.cache}"]
+            python(ROOT / script, *words, "device=cpu", *places, *settings)
 
-    def extraction(
-        self, stage: str, folder: Path, *settings: str, most: int | None = None
-    ) -> float:
-        """In this process, from files to an empty store, with the weights loaded already."""
-        with tempfile.TemporaryDirectory(dir=self.scratch) as cache:
-            common = ["experiment=negative_mining", "data=folder", "device=cpu", f"cache='{cache}'"]
-            given = config("train", self.fresh(), folder, *common, *settings)
-            run, photos = make_run(given), source_of(given).collection.photos
-            extraction = region_extraction(run, photos[:most], given.experiment)
-            extractor = extraction.extractors[stage]
-            extractor.prepare()
-            extractor.prepare = lambda: None  # type: ignore[method-assign]
-            extraction[stage]
-        return seconds(run.metrics, stage)
+        return self.clock(run)
 
-    def bare_backbone(self, folder: Path) -> Seconds:
-        shapes = [peers.shape(file) for file in speed_inputs.files(folder)]
-        return clock(peers.bare_backbone, self._backbone, shapes)
-
-    @cached_property
-    def _backbone(self) -> Any:
-        model = peers.backbone(DTYPE)
-        peers.bare_backbone(model, [(448, 336)] * 2)
-        return model
-
-    @cached_property
-    def photos(self) -> dict[str, Path]:
-        return {
-            "8 photos": speed_inputs.photos(self.voc, self.fresh(), 8),
-            "128 photos": speed_inputs.photos(self.voc, self.fresh(), 128),
-            "32 of 12 MP": speed_inputs.mosaics(self.voc, self.fresh(), 32),
-        }
-
-    @cached_property
-    def runs(self) -> dict[str, tuple[Path, Path]]:
-        """A small and a large data set, each with its finished run."""
-        small = speed_inputs.voc_subset(self.voc, self.out / "voc100", "trainval", 100)
-        runs = {
-            "100 photos": (small, self.out / "small"),
-            "VOC trainval": (self.voc, self.out / "voc"),
-        }
-        for data, out in runs.values():
-            self.command("train.py data=voc objects.photos=0 report=false", data, out)
-        return runs
+    def script(self, peer: Callable[..., Any], *arguments: object) -> Seconds:
+        return self.clock(python, peers.__file__, peer.__name__, *arguments)
 
     @property
-    def model(self) -> Path:
-        return self.runs["VOC trainval"][1]
+    def cache(self) -> Path:
+        return self.out / "cache"
+
+    def kept(self, name: str, make: Callable[[Path], object]) -> Path:
+        """A folder of `out`, which `make` fills if no earlier run has."""
+        folder = self.out / name
+        if not (done := folder.with_suffix(".done")).exists():
+            folder.mkdir(parents=True, exist_ok=True)
+            make(folder)
+            done.touch()
+        return folder
+
+    def photos(self, count: int) -> Path:
+        return self.kept(f"photos{count}", lambda to: speed_inputs.photos(self.voc, to, count))
+
+    def detector(self, tiled: bool = False) -> Path:
+        name = "tiled" if tiled else "whole"
+        return self.kept(name, lambda folder: speed_inputs.untrained_detector(folder, tiled))
+
+    @cached_property
+    def backbone(self) -> Any:
+        model = peers.backbone(torch.float32)
+        peers.timm_loop(model, speed_inputs.files(self.photos(8))[:1])
+        return model

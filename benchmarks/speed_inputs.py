@@ -2,18 +2,32 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import av
 import numpy as np
+import torch
 from PIL import Image
 
+from wsl.core.boxes import Detections
 from wsl.data.readers.video import read_video
 from wsl.data.source import Listing, Source, assemble
+from wsl.detectors.cascade.features import Features
+from wsl.detectors.cascade.layout import TILE_SIZE, Layout
+from wsl.detectors.cascade.model import CascadeModel
+from wsl.detectors.cascade.network import Cascade
+from wsl.detectors.saved import FILE, THRESHOLD
+from wsl.discovery.settings import TagsSettings
+from wsl.outputs.coco import coco_content, coco_json
 from wsl.outputs.tables import csv_text
+from wsl.regions.backbone import BackboneSpec, SavedWeights, TokenBackbone
 
 # Bags, regions in each, negatives, dimensions.
-SEARCHES = {"tiny": (4, 10, 200, 32), "small": (8, 50, 2000, 256), "large": (50, 100, 30_000, 1000)}
+SEARCHES = ((8, 50, 2000, 256), (50, 100, 30_000, 1000))
+SIDE = 378  # the whole number of patches that is nearest to RF-DETR Nano's 384
+CLASSES = 20
 
 
 def voc_files(voc: Path, split: str) -> list[Path]:
@@ -48,16 +62,58 @@ def photos(voc: Path, folder: Path, count: int) -> Path:
     return folder
 
 
-def mosaics(voc: Path, folder: Path, count: int) -> Path:
-    """4,000 x 3,000 pixels and about 4 MB each, like a phone's photos."""
-    tiles = iter(voc_files(voc, "test"))
+def _mosaic(tiles: list[Path], across: int) -> Image.Image:
+    mosaic = Image.new("RGB", (500 * across, 375 * across))
+    for (x, y), file in zip(np.ndindex(across, across), tiles, strict=False):
+        with Image.open(file) as tile:
+            mosaic.paste(tile.resize((500, 375)), (500 * x, 375 * y))
+    return mosaic
+
+
+def mosaics(voc: Path, folder: Path, count: int, across: int = 8) -> None:
+    """By default 4,000 x 3,000 pixels and about 4 MB each, like a phone's photos."""
     for number in range(count):
-        mosaic = Image.new("RGB", (4000, 3000))
-        for x, y in np.ndindex(8, 8):
-            with Image.open(next(tiles)) as tile:
-                mosaic.paste(tile.resize((500, 375)), (500 * x, 375 * y))
-        mosaic.save(_place(folder, number), quality=90)
-    return folder
+        tiles = voc_files(voc, "test")[number * across**2 :]
+        _mosaic(tiles, across).save(_place(folder, number), quality=90)
+
+
+def pan(voc: Path, folder: Path, count: int) -> None:
+    """`clip.mp4`, of so many frames in 1080p, in which the camera moves over a mosaic."""
+    scene = _mosaic(voc_files(voc, "test"), 5)
+    with av.open(str(folder / "clip.mp4"), "w") as container:
+        stream = container.add_stream("h264", 24, {"preset": "veryfast"}, width=1920, height=1080)
+        for shift in range(0, 4 * count, 4):
+            frame = av.VideoFrame.from_image(scene.crop((shift, shift, 1920 + shift, 1080 + shift)))
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+
+
+def table(folder: Path, count: int) -> None:
+    """`labels.csv`, with up to three of 50 tags a row. The photos are 8 px wide, so that the time
+    is not the decoder's."""
+    chance, rows = np.random.default_rng(0), []
+    for number in range(count):
+        name = f"images/{number // 1000}/{number}.jpg"
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(chance.integers(256, size=(8, 8, 3), dtype=np.uint8)).save(folder / name)
+        rows.append((name, ";".join(f"kind{k}" for k in chance.choice(50, number % 4, False))))
+    (folder / "labels.csv").write_text(csv_text(("image", "tags"), rows))
+
+
+def untrained_detector(folder: Path, tiled: bool) -> None:
+    """The default recipe's `model.pt`. Its shapes are fixed, so a trained one is as fast."""
+    settings = TagsSettings()
+    spec = BackboneSpec(settings.backbone.name, settings.backbone.size)
+    saved = SavedWeights(TokenBackbone(spec, torch.float32).model.state_dict(), None)
+    features = Features(replace(spec, saved=saved), torch.float32, settings.cascade.depth)
+    torch.manual_seed(0)
+    network = Cascade(features.channels, CLASSES, settings.cascade.width)
+    layout = Layout((TILE_SIZE, TILE_SIZE), TILE_SIZE) if tiled else Layout((SIDE, SIDE))
+    # Scores start at 0.01, where no box is kept. From here, some are.
+    for output in (network.output, *(stage.output for stage in network.stages)):
+        torch.nn.init.constant_(output.classify.bias, -4)
+    model = CascadeModel(list(map(str, range(CLASSES))), features, network, layout, THRESHOLD)
+    (folder / FILE).write_bytes(model.to_bytes())
 
 
 def histograms(bags: int, regions: int, negatives: int, width: int) -> tuple[Any, Any]:
@@ -70,29 +126,33 @@ def histograms(bags: int, regions: int, negatives: int, width: int) -> tuple[Any
     return values[negatives:].reshape(bags, regions, width), values[:negatives]
 
 
-def for_pycocotools(source: Source, detections: Path, folder: Path) -> tuple[str, str]:
-    """The true boxes as a COCO file, and the detections as a plain list."""
-    content, collection, truth = (
-        json.loads(detections.read_bytes()),
-        source.collection,
-        source.truth,
-    )
+def guesses(source: Source, each: int = 10) -> Detections:
+    """So many boxes around each true one. A third are of its class, and the rest of any."""
+    assert source.truth is not None
+    torch.manual_seed(0)
+    true = source.truth[torch.arange(len(source.truth)).repeat(each)]
+    sides = (true.box[:, 2:] - true.box[:, :2]).repeat(1, 2)
+    box = true.box + sides * (torch.rand_like(sides) - 0.5) / 2
+    others = torch.randint_like(true.label, len(source.collection.classes))
+    label = true.label.where(torch.rand(len(true)) < 1 / 3, others)
+    return Detections(true.image, label, box, torch.rand(len(true)))
+
+
+def for_scoring(source: Source, folder: Path) -> tuple[Path, Path, Path]:
+    """Detections as a COCO file, and for pycocotools the true boxes and those detections' list."""
+    truth, collection = source.truth, source.collection
     assert truth is not None
-    (folder / "results.json").write_text(json.dumps(content["annotations"]))
-    rows = zip(*(column.tolist() for column in vars(truth).values()), strict=True)
-    content["annotations"] = [
-        {
-            "id": number,
-            "image_id": collection.photos[image].id,
-            "category_id": collection.class_ids[label],
-            "bbox": [x1, y1, x2 - x1, y2 - y1],
-            "area": (x2 - x1) * (y2 - y1),
-            "iscrowd": int(ignored),
-        }
-        for number, (image, label, (x1, y1, x2, y2), ignored) in enumerate(rows, 1)
-    ]
-    (folder / "truth.json").write_text(json.dumps(content))
-    return str(folder / "truth.json"), str(folder / "results.json")
+    found = coco_json(guesses(source), collection)
+    true = coco_content(
+        Detections(truth.image, truth.label, truth.box, truth.ignore * 1), collection
+    )
+    for item in true["annotations"]:
+        item["iscrowd"] = item.pop("score")
+    paths = folder / "found.json", folder / "truth.json", folder / "results.json"
+    texts = found, json.dumps(true), json.dumps(json.loads(found)["annotations"])
+    for path, text in zip(paths, texts, strict=True):
+        path.write_text(text)
+    return paths
 
 
 def clips(videos: Path, folder: Path, count: int) -> tuple[Path, float]:
