@@ -21,7 +21,7 @@ TRAIN = str(Path(__file__).parents[2] / "train.py")
 MINING = ["experiment=negative_mining", "features.words=20", "data.images=9"]
 TAGS = ["data.images=13", "heat.rounds=1", "collages.least=3", "detector.rounds=1"]
 TAGS += ["detector.epochs=6", "detector.least_steps=0", "detector.batch_size=7", "objects.photos=0"]
-# A spawned rank imports everything again. The test of a killed one spawns them.
+# A spawned rank imports everything again. The rerun after a kill is the one that spawns them.
 FORKED_RANKS = """
 from wsl.engine import processes
 real = processes.DDPStrategy
@@ -103,28 +103,21 @@ def test_a_step_of_another_size_is_refused(configure, monkeypatch):
 
 
 def test_a_killed_rank_ends_the_job_and_the_rerun_resumes(configure, tiny, cache, tmp_path):
-    line = [
-        sys.executable,
-        TRAIN,
-        *tiny,
-        *TAGS,
-        f"cache={cache}",
-        "devices=2",
-        "device=cpu",
-        "out=two",
-    ]
+    options = [*tiny, *TAGS, f"cache={cache}", "devices=2", "device=cpu", "out=two"]
+    code = f"{FORKED_RANKS}from wsl.cli.commands import train\ntrain()"
+    line = [sys.executable, "-c", code, *options]
     job = subprocess.Popen(line, cwd=tmp_path, stderr=subprocess.PIPE, text=True)
     while job.poll() is None and not list(tmp_path.glob("two/checkpoints/*.ckpt")):
         time.sleep(0.01)
     children = [
-        p for p in psutil.Process(job.pid).children() if "spawn_main" in " ".join(p.cmdline())
+        child for child in psutil.Process(job.pid).children() if "out=two" in child.cmdline()
     ]
     children[-1].kill()
     assert "A rank stopped" in job.communicate(timeout=100)[1] and job.returncode
     assert not (tmp_path / "two/annotations.json").exists()
 
     (tmp_path / "watched.py").write_text(WATCHED)
-    subprocess.run([sys.executable, "watched.py", *line[2:]], cwd=tmp_path, check=True, timeout=200)
+    subprocess.run([sys.executable, "watched.py", *options], cwd=tmp_path, check=True, timeout=200)
     # A thread of the group that outlives its rank aborts about one finished job in six.
     threads = [file.read_text() for file in tmp_path.glob("*.threads")]
     assert len(threads) >= 3 and not any("gloo" in names for names in threads)
