@@ -39,6 +39,7 @@ from wsl.engine.devices import CPU
 from wsl.evaluation.metrics import score_boxes
 from wsl.evaluation.precision import coco_ap
 from wsl.jobs.session import make_run
+from wsl.jobs.train import train
 from wsl.mining.regions import region_extraction
 from wsl.outputs.report import Report
 from wsl.regions import sam
@@ -46,6 +47,7 @@ from wsl.regions.segmenter import segmenter_for
 from wsl.text.tagger import make_tagger, words
 
 TABLE_ROWS, FRAMES = 100_000, 24
+SHORT_RUN = "objects.photos=0 collages.least=4 detector.rounds=1 detector.least_steps=0"
 
 
 def start(bench: Bench) -> None:
@@ -220,13 +222,26 @@ def score(bench: Bench) -> None:
 
 
 def report(bench: Bench) -> None:
-    for count in (100,) if bench.headline else (100, 1000):
-        source, _ = _voc_test(bench, count)
-        page = Report("speed", source.collection, speed_inputs.guesses(source, 5), {}, {})
-        photos = [photo.path for photo in source.collection.photos]
-        floor = bench.clock(peers.thumbnails, photos, bench.fresh(), torch.get_num_threads())
-        ours = bench.clock(lambda page: page.write(bench.fresh()), page)
-        bench.row(f"The report of {count:,} photos | Python", ours, {"Pillow's thumbnails": floor})
+    """A training run's also finds its evidence. Its time is what it adds to a finished run's."""
+    source, data = _voc_test(bench, 100)
+    page = Report("speed", source.collection, speed_inputs.guesses(source, 5), {}, {})
+    photos, threads = [photo.path for photo in source.collection.photos], torch.get_num_threads()
+    floor = {"Pillow's thumbnails": bench.clock(peers.thumbnails, photos, bench.fresh(), threads)}
+    ours = bench.clock(lambda: page.write(bench.fresh()))
+    bench.row("The report of 100 photos | Python", ours, floor, 3)
+    if bench.headline:
+        return
+    given = [*data, *SHORT_RUN.split(), f"cache={bench.cache}", "device=cpu"]
+    without, whole = (
+        bench.clock(train, config("train", bench.out / "trained", None, *given, f"report={wanted}"))
+        for wanted in (False, True)
+    )
+    whole()
+
+    def added() -> float:
+        return min(whole(), whole()) - min(without(), without())
+
+    bench.row("A training run's report of 100 photos | Python", added, floor, 1)
 
 
 def _voc_test(bench: Bench, count: int) -> tuple[Any, list[str]]:

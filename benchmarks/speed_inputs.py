@@ -17,7 +17,7 @@ from wsl.data.source import Listing, Source, assemble
 from wsl.detectors.cascade.features import Features
 from wsl.detectors.cascade.layout import TILE_SIZE, Layout
 from wsl.detectors.cascade.model import CascadeModel
-from wsl.detectors.cascade.network import Cascade
+from wsl.detectors.cascade.network import Cascade, Output
 from wsl.detectors.saved import FILE, THRESHOLD
 from wsl.discovery.settings import TagsSettings
 from wsl.outputs.coco import coco_content, coco_json
@@ -110,8 +110,9 @@ def untrained_detector(folder: Path, tiled: bool) -> None:
     network = Cascade(features.channels, CLASSES, settings.cascade.width)
     layout = Layout((TILE_SIZE, TILE_SIZE), TILE_SIZE) if tiled else Layout((SIDE, SIDE))
     # Scores start at 0.01, where no box is kept. From here, some are.
-    for output in (network.output, *(stage.output for stage in network.stages)):
-        torch.nn.init.constant_(output.classify.bias, -4)
+    for layer in network.modules():
+        if isinstance(layer, Output):
+            torch.nn.init.constant_(layer.classify.bias, -4)
     model = CascadeModel(list(map(str, range(CLASSES))), features, network, layout, THRESHOLD)
     (folder / FILE).write_bytes(model.to_bytes())
 
