@@ -25,7 +25,7 @@ settings.load_profile("seeded")
 
 # These start first, longest first, so that short files fill the gap and the workers end together.
 SLOW = (
-    "test_manual", "test_commands", "test_ranks", "test_accuracy", "test_tags", "test_install",
+    "test_accuracy", "test_manual", "test_commands", "test_ranks", "test_tags", "test_install",
     "test_sweeps", "test_shipping",
 )  # fmt: skip
 PRELOADED = [
