@@ -112,6 +112,7 @@ def predict(bench: Bench) -> None:
         student.layout = Layout((peers.NANO_SIDE, peers.NANO_SIDE))
         ours, peer = bench.clock(student.predict, photos), {"RF-DETR Nano": others["RF-DETR Nano"]}
         bench.row("The edge detector, 8 photos | Python", ours, peer)
+    if find_spec("rfdetr") and not bench.headline:
         ours = bench.command("predict.py", f"run={run}", f"data.path={folder}", cold=True)
         peer = {"RF-DETR Nano": bench.script(peers.rfdetr_folder, folder)}
         bench.row("Predicting, 8 photos | command", ours, peer, 1)
