@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from wsl.cli.config import settings_for
 from wsl.core.collection import Collection
@@ -14,8 +14,6 @@ from wsl.jobs.session import make_run
 from wsl.jobs.settings import JobSettings, TrainSettings
 from wsl.jobs.sources import read_source
 from wsl.method import Experiment
-
-E = TypeVar("E", bound=Experiment)
 
 
 def config(command: str, out: Path, data: str | Path | None, *overrides: str) -> Any:
@@ -27,7 +25,9 @@ def source_of(settings: JobSettings) -> Source:
     return read_source(make_run(settings), settings.data)
 
 
-def made(kind: type[E], settings: TrainSettings, collection: Collection | None = None) -> E:
+def made[E: Experiment](
+    kind: type[E], settings: TrainSettings, collection: Collection | None = None
+) -> E:
     """A method with no job around it, by default on the settings' data."""
     run = make_run(settings, settings.seed)
     return kind(run, collection or source_of(settings).collection, settings.experiment)

@@ -15,6 +15,7 @@ from wsl.core.boxes import Detections
 from wsl.data.readers.video import read_video
 from wsl.data.source import Listing, Source, assemble
 from wsl.detectors.cascade.features import Features
+from wsl.detectors.cascade.head import Head
 from wsl.detectors.cascade.layout import TILE_SIZE, Layout
 from wsl.detectors.cascade.model import CascadeModel
 from wsl.detectors.cascade.network import Cascade, Output
@@ -113,7 +114,9 @@ def untrained_detector(folder: Path, tiled: bool) -> None:
     for layer in network.modules():
         if isinstance(layer, Output):
             torch.nn.init.constant_(layer.classify.bias, -4)
-    model = CascadeModel(list(map(str, range(CLASSES))), features, network, layout, THRESHOLD)
+    model = CascadeModel(
+        features, [Head(list(map(str, range(CLASSES))), network, THRESHOLD)], layout
+    )
     (folder / FILE).write_bytes(model.to_bytes())
 
 

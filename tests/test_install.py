@@ -128,7 +128,7 @@ def test_dependencies_are_exactly_what_is_used():
                 names = [node.module] if hasattr(node, "module") else [a.name for a in node.names]
                 modules |= {name.partition(".")[0] for name in names}
     owners, used = metadata.packages_distributions(), set()
-    modules -= {"wsl", "triton", "pandas", "typing_extensions"}  # torch's, or for type checkers
+    modules -= {"wsl", "triton", "pandas"}  # torch's, or for type checkers
     for module in modules - sys.stdlib_module_names:
         assert (own := declared & set(map(canonicalize_name, owners[module]))), module
         used |= own

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import fields, replace
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Unpack
 
 from wsl.core.errors import WslError, check_choice
 from wsl.core.plugins import Part
@@ -20,21 +20,17 @@ from wsl.jobs.settings import EXPERIMENTS, EvalSettings, JobSettings, PredictSet
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-    from typing_extensions import Unpack
 
-    Data: TypeAlias = (
-        str | Path | DataFrame | Iterable[tuple[str | Path, str | Iterable[str]]] | Part
-    )
+    type Data = str | Path | DataFrame | Iterable[tuple[str | Path, str | Iterable[str]]] | Part
 
-J = TypeVar("J", bound=JobSettings)
 RECORDS = "wsl.data.readers.table.read_records"
 
 
 def train(
-    data: "Data",
+    data: Data,
     *,
     experiment: Experiment | MethodSettings = "tags",
-    **options: "Unpack[TrainOptions]",
+    **options: Unpack[TrainOptions],
 ) -> Trained:
     """Find the boxes of tagged or captioned photos, and train a detector on them.
 
@@ -59,16 +55,14 @@ def train(
     return Trained(Path(settings.out), _run("wsl.jobs.train.train", settings), settings.dry_run)
 
 
-def evaluate(run: str | Path | Trained, data: "Data", **options: "Unpack[EvalOptions]") -> Detected:
+def evaluate(run: str | Path | Trained, data: Data, **options: Unpack[EvalOptions]) -> Detected:
     """Score a run, or a COCO file of detections, against true boxes or against tags alone."""
     is_file = Path(run).suffix.lower() == ".json" and not Path(run).is_dir()
     settings = _settings(EvalSettings(), data, {"results" if is_file else "run": run, **options})
     return Detected(Path(settings.out), _run("wsl.jobs.evaluate.evaluate", settings))
 
 
-def predict(
-    run: str | Path | Trained, data: "Data", **options: "Unpack[PredictOptions]"
-) -> Detected:
+def predict(run: str | Path | Trained, data: Data, **options: Unpack[PredictOptions]) -> Detected:
     """Write a run's boxes in new photos, with exports and a report. For boxes alone, see `load`."""
     settings = _settings(PredictSettings(), data, {"run": run, **options})
     return Detected(Path(settings.out), _run("wsl.jobs.predict.predict", settings))
@@ -104,7 +98,7 @@ def _taken(options: dict[str, Any], settings: Settings) -> dict[str, Any]:
     return {one.name: options.pop(one.name) for one in fields(settings) if one.name in options}
 
 
-def _settings(defaults: J, data: Any, options: dict[str, Any]) -> J:
+def _settings[J: JobSettings](defaults: J, data: Any, options: dict[str, Any]) -> J:
     """What is no setting of the command is an option of the reader."""
     own = _taken(options, defaults)
     chosen = {k: v for k, v in own.items() if v is not None or k not in ("out", "cache")}

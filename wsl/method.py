@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from wsl.core.boxes import Detections
 from wsl.core.collection import Bag, Clip, Collection, Photo
@@ -13,7 +13,6 @@ from wsl.data.corrections import Corrections
 from wsl.engine.run import Run
 from wsl.regions.extraction import Extraction
 
-S = TypeVar("S", bound=MethodSettings)
 SUITS = {
     Photo: "experiment=tags, captions, negative_mining or webly",
     Clip: "experiment=negative_mining_video",
@@ -21,7 +20,7 @@ SUITS = {
 }
 
 
-class Experiment(ABC, Generic[S]):
+class Experiment[S: MethodSettings](ABC):
     """A recipe. It checks its input when it is made, and is never given true boxes."""
 
     extraction: Extraction

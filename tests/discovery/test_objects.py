@@ -214,7 +214,7 @@ def test_the_whole_recipe_with_one_class_a_blank_photo_and_a_correction(
     assert {item["image_id"] for item in first} == {1, 2, 3, 4, 5}
     assert [(a["bbox"], a["score"]) for a in first if a["image_id"] == 2] == [([10, 20, 60, 50], 1)]
     assert "other regions of the same images" in caplog.text
-    assert "<td>&lt;b&gt;<td>0." in (tmp_path / "run/report/index.html").read_text()
+    assert ">&lt;b&gt;</button><td>0." in (tmp_path / "run/report/index.html").read_text()
     assert wsl.load(tmp_path / "run").kind == "cascade"
     monkeypatch.setattr(Sam, "__init__", None)  # adding an export computes nothing again
     monkeypatch.setattr(CascadeModel, "detect", None)

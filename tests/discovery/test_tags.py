@@ -170,7 +170,7 @@ def test_unfreezing_trains_the_last_blocks_alone(fit, finished, tmp_path, precis
 
 
 def test_a_loss_that_is_not_finite_stops_the_run(fit, tmp_path, monkeypatch):
-    monkeypatch.setattr(training, "_class_loss", lambda *_: torch.tensor(torch.nan))
+    monkeypatch.setattr(training, "_tagged_loss", lambda *_: torch.tensor(torch.nan))
     with pytest.raises(wsl.WslError, match=r"not finite at step 0 \(class nan, box"):
         fit(tmp_path)
 

@@ -84,8 +84,7 @@ def _without_traceback() -> Iterator[None]:
 
 @contextmanager
 def _for_hydra(arguments: list[str]) -> Iterator[None]:
-    """Hydra reads `sys.argv`, and gives argparse a help text that is no string, which Python 3.14
-    refuses."""
+    """Hydra reads `sys.argv`, and has a help text that is no string, which argparse refuses."""
     add_argument, before = ArgumentParser.add_argument, sys.argv
 
     def with_text(parser: ArgumentParser, *names: str, **options: Any) -> Action:
@@ -94,8 +93,7 @@ def _for_hydra(arguments: list[str]) -> Iterator[None]:
         return add_argument(parser, *names, **options)
 
     sys.argv = [before[0], *arguments]
-    if sys.version_info >= (3, 14):
-        ArgumentParser.add_argument = with_text
+    ArgumentParser.add_argument = with_text  # type: ignore[method-assign, assignment]
     try:
         yield
     finally:

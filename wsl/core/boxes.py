@@ -8,14 +8,13 @@ start of its clip.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import reduce
-from typing import TypeVar
+from typing import Self
 
 import torch
 from torch import Tensor
 
 from wsl.core.padding import NO_LABEL
 
-B = TypeVar("B", bound="Boxes")
 TINY = 1e-12  # the least divisor, so that empty boxes give 0 and never NaN
 
 
@@ -61,7 +60,7 @@ class Boxes:
     def __len__(self) -> int:
         return len(self.image)
 
-    def __getitem__(self: B, rows: Tensor) -> B:
+    def __getitem__(self, rows: Tensor) -> Self:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     def pairs(self) -> Tensor:
@@ -79,12 +78,12 @@ class Detections(Boxes):
 
     score: Tensor
 
-    def by_image(self) -> "Detections":
+    def by_image(self) -> Detections:
         """In the order of the images, and best first within each."""
         ranked = self[self.score.argsort(descending=True, stable=True)]
         return ranked[ranked.image.argsort(stable=True)]
 
-    def best(self) -> tuple["Detections", Tensor]:
+    def best(self) -> tuple[Detections, Tensor]:
         """The first best box of each class in each image, in that order, and how many it has."""
         ranked = self[self.score.argsort(descending=True, stable=True)]
         pair, order = ranked.pairs().sort(stable=True)
@@ -92,14 +91,14 @@ class Detections(Boxes):
         return ranked[order[counts.cumsum(0) - counts]], counts
 
     @staticmethod
-    def of_images(parts: Sequence[tuple[Tensor, Tensor, Tensor]]) -> "Detections":
+    def of_images(parts: Sequence[tuple[Tensor, Tensor, Tensor]]) -> Detections:
         """From each image's labels, boxes and scores."""
         label, box, score = (torch.cat(column) for column in zip(*parts, strict=True))
         image = torch.repeat_interleave(torch.tensor([part[0].shape[0] for part in parts]))
         return Detections(image, label, box, score)
 
     @staticmethod
-    def join(parts: Sequence["Detections"]) -> "Detections":
+    def join(parts: Sequence[Detections]) -> Detections:
         none = torch.zeros(0, dtype=torch.long)
         parts = parts or [Detections(none, none, torch.zeros(0, 4), torch.zeros(0))]
         columns = (torch.cat([getattr(p, f.name) for p in parts]) for f in fields(Detections))
@@ -116,7 +115,7 @@ class Truth(Boxes):
     ignore: Tensor
 
     @staticmethod
-    def from_rows(rows: Sequence[tuple[int, int, Sequence[float], bool]]) -> "Truth":
+    def from_rows(rows: Sequence[tuple[int, int, Sequence[float], bool]]) -> Truth:
         image, label, box, ignore = zip(*rows, strict=True) if rows else ((), (), (), ())
         return Truth(
             torch.tensor(image, dtype=torch.long),
@@ -134,30 +133,30 @@ class Instances:
     box: Tensor
     score: Tensor
 
-    def __getitem__(self, rows: Tensor) -> "Instances":
+    def __getitem__(self, rows: Tensor) -> Instances:
         return Instances(self.label[rows], self.box[rows], self.score[rows])
 
     @staticmethod
-    def unpadded(row: Mapping[str, Tensor]) -> "Instances":
+    def unpadded(row: Mapping[str, Tensor]) -> Instances:
         """From one image's row of a padded batch."""
         return Instances(row["label"], row["box"], row["score"])[row["label"] != NO_LABEL]
 
     @staticmethod
-    def join(parts: Sequence["Instances"]) -> Detections:
+    def join(parts: Sequence[Instances]) -> Detections:
         """The boxes of photos 0, 1 and so on, still in fractions."""
         return Detections.of_images([(part.label, part.box, part.score) for part in parts])
 
     @staticmethod
-    def split(found: Detections, images: int) -> list["Instances"]:
+    def split(found: Detections, images: int) -> list[Instances]:
         """Undoes `join`."""
         sizes = found.image.bincount(minlength=images).tolist()
         columns = (column.split(sizes) for column in (found.label, found.box, found.score))
         return [Instances(*part) for part in zip(*columns, strict=True)]
 
-    def best_first(self) -> "Instances":
+    def best_first(self) -> Instances:
         return self[self.score.argsort(descending=True, stable=True)]
 
-    def iou(self, others: "Instances") -> Tensor:
+    def iou(self, others: Instances) -> Tensor:
         """(boxes, others), and 0 where their classes differ."""
         return paired_iou(self.box[:, None], others.box) * (self.label[:, None] == others.label)
 

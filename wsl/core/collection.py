@@ -66,7 +66,7 @@ class Frame(Photo):
     time: float
 
     @staticmethod
-    def of(clip: Clip, number: int, time: float) -> "Frame":
+    def of(clip: Clip, number: int, time: float) -> Frame:
         size, digest = (clip.width, clip.height), f"{clip.digest}-{number}"
         return Frame(number + 1, clip.name, clip.path, *size, digest, number, round(time, 4))
 
@@ -100,7 +100,7 @@ class Collection:
     counts: Tensor | None = None
 
     @staticmethod
-    def untagged(origin: str, photos: Sequence[Photo], classes: list[str]) -> "Collection":
+    def untagged(origin: str, photos: Sequence[Photo], classes: list[str]) -> Collection:
         labels = torch.tensor(UNKNOWN).expand(len(photos), len(classes))
         return Collection(origin, list(photos), classes, list(range(1, len(classes) + 1)), labels)
 
@@ -128,7 +128,7 @@ class Collection:
         present = (self.labels == PRESENT).to(torch.uint8)
         return present if self.counts is None else present * self.counts.clamp(min=1)
 
-    def with_classes(self, kept: list[int]) -> "Collection":
+    def with_classes(self, kept: list[int]) -> Collection:
         return replace(
             self,
             classes=[self.classes[label] for label in kept],
@@ -137,7 +137,7 @@ class Collection:
             counts=None if self.counts is None else self.counts[:, kept],
         )
 
-    def with_photos(self, kept: list[int]) -> "Collection":
+    def with_photos(self, kept: list[int]) -> Collection:
         return replace(
             self,
             photos=[self.photos[image] for image in kept],

@@ -40,7 +40,7 @@ class Answers:
     clicks: Detections
 
     @staticmethod
-    def none() -> "Answers":
+    def none() -> Answers:
         return Answers(*[Detections.join([])] * 3)
 
 

@@ -44,7 +44,7 @@ def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:32]
 
 
-def tensor_digest(values: "Tensor") -> str:
+def tensor_digest(values: Tensor) -> str:
     return digest(values.numpy(force=True).tobytes())
 
 

@@ -69,7 +69,7 @@ def outlines(found: Detections) -> list[list[Polygon]]:
     """Each box's `polygons`, or none where no masks were made."""
     if not isinstance(found, Segmented):
         return [[] for _ in range(len(found))]
-    return list(map(polygons, found.mask, found.box.tolist()))
+    return list(map(polygons, found.mask, found.box.tolist(), strict=False))
 
 
 def polygon_area(polygon: Polygon) -> float:

@@ -23,12 +23,12 @@ class Part:
     arguments: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, section: Mapping[str, Any]) -> "Part":
+    def of(cls, section: Mapping[str, Any]) -> Part:
         arguments = dict(section)
         return cls(str(arguments.pop("_target_", None)), arguments)
 
     @classmethod
-    def option(cls, group: str, name: str, **arguments: Any) -> "Part":
+    def option(cls, group: str, name: str, **arguments: Any) -> Part:
         """What `group=name` is on the command line, as in `Part.option("features", "fc7")`."""
         check_choice(group, name, sorted(file.stem for file in (CONF / group).glob("*.yaml")))
         section = yaml.safe_load((CONF / group / f"{name}.yaml").read_bytes())
@@ -37,7 +37,7 @@ class Part:
                 section = {**cls.option(group, base).arguments, **section}
         return cls.of(section | arguments)
 
-    def without(self, *names: str) -> "Part":
+    def without(self, *names: str) -> Part:
         return Part(self.target, {k: v for k, v in self.arguments.items() if k not in names})
 
     def build(self, **extra: Any) -> Any:

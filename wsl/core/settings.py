@@ -10,7 +10,6 @@ from typing import (
     Any,
     ClassVar,
     Literal,
-    TypeVar,
     Union,
     get_args,
     get_origin,
@@ -19,8 +18,6 @@ from typing import (
 
 from wsl.core.errors import WslError, check_choice, check_range
 from wsl.core.plugins import Part
-
-S = TypeVar("S", bound="Settings")
 
 
 @dataclass(frozen=True)
@@ -70,7 +67,7 @@ def plain(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
-def updated(settings: S, changes: Mapping[str, Any]) -> S:
+def updated[S: Settings](settings: S, changes: Mapping[str, Any]) -> S:
     """A copy. A mapping changes only the keys that it names, at any depth."""
     names = [one.name for one in fields(settings)]
     if unknown := [key for key in changes if key not in names]:

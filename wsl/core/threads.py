@@ -4,23 +4,19 @@ from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from typing import TypeVar
 
 import torch
 
 from wsl.core.progress import progress
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 # Items in hand for each thread: enough that one slow item stalls no other, and few enough that
 # results which nobody has taken yet hold little memory.
 LOOKAHEAD = 16
 
 
-def in_threads(
+def in_threads[T, R](
     task: Callable[[T], R], items: Sequence[T], title: str | None = None
-) -> Generator[R, None, None]:
+) -> Generator[R]:
     """A lazy, ordered `map` with one item on each of torch's threads, and without gradients.
 
     One item a core is faster than splitting each small operation among the cores, and its result
@@ -30,7 +26,7 @@ def in_threads(
         yield from results if title is None else progress(title, results, len(items))
 
 
-def _results(task: Callable[[T], R], items: Sequence[T]) -> Generator[R, None, None]:
+def _results[T, R](task: Callable[[T], R], items: Sequence[T]) -> Generator[R]:
     if len(items) == 1:  # alone, it has all the cores
         with torch.no_grad():
             result = task(items[0])

@@ -10,7 +10,7 @@ from itertools import accumulate
 # A loop that takes less than this share of its stage's expected time is one of several in it.
 MAIN_LOOP = 0.5
 
-current: ContextVar["Timeline | None"] = ContextVar("timeline", default=None)
+current: ContextVar[Timeline | None] = ContextVar("timeline", default=None)
 
 
 @dataclass(frozen=True)

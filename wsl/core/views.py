@@ -22,7 +22,7 @@ class View:
     size: tuple[int, int]
 
     @staticmethod
-    def whole(photo: Photo, size: tuple[int, int]) -> "View":
+    def whole(photo: Photo, size: tuple[int, int]) -> View:
         return View(photo, (0, 0, photo.width, photo.height), size)
 
     def to_photo(self, boxes: Tensor) -> Tensor:

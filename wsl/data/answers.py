@@ -25,7 +25,7 @@ class Answered(Boxes):
     kind: Tensor
 
     @staticmethod
-    def of(answers: dict[int, list[Answer]], classes: list[str]) -> "Answered":
+    def of(answers: dict[int, list[Answer]], classes: list[str]) -> Answered:
         """From each photo's answers. One that is repeated counts once."""
         rows = dict.fromkeys(
             (image, classes.index(name), kind, *box)
@@ -36,7 +36,7 @@ class Answered(Boxes):
         image, label, kind = table[:, :3].long().T
         return Answered(image, label, table[:, 3:].float(), kind)
 
-    def of_kind(self, *kinds: int) -> "Answered":
+    def of_kind(self, *kinds: int) -> Answered:
         return self[torch.isin(self.kind, torch.tensor(kinds))]
 
     def check_consistent(self, photos: list[Photo], classes: list[str]) -> None:

@@ -45,7 +45,7 @@ class Corrections:
     original: Original
 
     @staticmethod
-    def read(file: Path, collection: Collection, cache: Path | None = None) -> "Corrections":
+    def read(file: Path, collection: Collection, cache: Path | None = None) -> Corrections:
         """The photos that someone reviewed, or else changed. In a file that no run gave out, an
         image without a box is not yet looked at. `cache` is where runs recorded their boxes."""
         read, wider = read_all_drawn(file, collection)

@@ -16,7 +16,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 from torch import Tensor
 
-from wsl.core.boxes import B, Detections
+from wsl.core.boxes import Boxes, Detections
 from wsl.core.collection import Collection, Photo
 from wsl.core.errors import WslError
 from wsl.core.files import digest, fingerprint, write_whole
@@ -54,7 +54,7 @@ class Original:
     def under(self, classes: list[str]) -> Detections:
         return renumbered(self.boxes, self.classes, classes)
 
-    def completed_by(self, other: "Original") -> "Original":
+    def completed_by(self, other: Original) -> Original:
         """With the other's boxes for the photos that this one did not know."""
         classes = list(dict.fromkeys([*self.classes, *other.classes]))
         more = other.under(classes)
@@ -62,7 +62,7 @@ class Original:
         return Original(boxes, classes, self.covered | other.covered)
 
 
-def renumbered(boxes: B, names: list[str], classes: list[str]) -> B:
+def renumbered[B: Boxes](boxes: B, names: list[str], classes: list[str]) -> B:
     """From labels in `names` to labels in `classes`. Boxes of other classes are left out."""
     column = {name: label for label, name in enumerate(classes)}
     label = torch.tensor([column.get(name, -1) for name in names], dtype=torch.long)[boxes.label]

@@ -44,7 +44,7 @@ class Display(NamedTuple):
     flip_y: bool = False
 
     @staticmethod
-    def of(frame: av.VideoFrame) -> "Display":
+    def of(frame: av.VideoFrame) -> Display:
         """FFmpeg's display matrix takes (x, y) to (ax + cy, bx + dy)."""
         if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
             return Display()

@@ -180,7 +180,9 @@ def _truth(kept: Kept, column: Mapping[str, int], fractions: bool) -> Truth:
         scale = photo.sides * 2 if fractions else repeat(1)
         for name, box, ignored in entry.objects:
             if name in column:
-                rows.append((image, column[name], list(map(mul, box, scale)), ignored))
+                rows.append(
+                    (image, column[name], list(map(mul, box, scale, strict=False)), ignored)
+                )
         boxless += len((entry.tags & column.keys()) - {name for name, _, _ in entry.objects})
     if boxless and rows:
         log.warning("%d tags have no true box, so even a right box there scores as wrong.", boxless)

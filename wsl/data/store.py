@@ -53,7 +53,7 @@ class Store:
             try:
                 with safe_open(shard, "numpy") as file:  # for torch it would be opened twice
                     self._index(shard, file.keys())
-            except (SafetensorError, FileNotFoundError):
+            except SafetensorError, FileNotFoundError:
                 continue  # cut short by a failed copy, or evicted; its images are extracted again
 
     @property

@@ -116,7 +116,7 @@ class Model(nn.Module, ABC):
 
     @classmethod
     @abstractmethod
-    def restore(cls, content: dict[str, Any], dtype: torch.dtype) -> "Model":
+    def restore(cls, content: dict[str, Any], dtype: torch.dtype) -> Model:
         """From what `read_model` gives, on the CPU."""
 
     def to_bytes(self, **more: Any) -> bytes:

@@ -117,7 +117,7 @@ class Collages(BatchExtractor):
         (output,) = outputs
         return output.pop("targets") | output
 
-    def _arrange(self, canvas: "Canvas", label: int, rng: random.Random) -> None:
+    def _arrange(self, canvas: Canvas, label: int, rng: random.Random) -> None:
         """A large row of the class, sometimes with another class in front, then small rows."""
         side = math.sqrt(canvas.image.width * canvas.image.height)
         size = side * _log_uniform(rng, *LARGE_SIDES)
@@ -136,7 +136,7 @@ class Collages(BatchExtractor):
             self._row(canvas, kind, side * _log_uniform(rng, *SMALL_SIDES), rng)
 
     def _row(
-        self, canvas: "Canvas", label: int, size: float, rng: random.Random
+        self, canvas: Canvas, label: int, size: float, rng: random.Random
     ) -> tuple[float, float]:
         """Paste up to four objects that touch or overlap. Returns the centre of the front one."""
         width, height = canvas.image.size

@@ -45,7 +45,7 @@ class Example:
         """Its `tokens`, and the `prefix` that unfrozen blocks need."""
         return self.store.read(self.digest, *(("tokens", "prefix") if prefix else ("tokens",)))
 
-    def with_known(self, label: Tensor, box: Tensor) -> "Example":
+    def with_known(self, label: Tensor, box: Tensor) -> Example:
         """With boxes that a user drew. Heat is cold outside them, and spans its range in each."""
         masks = box_masks(box, *self.heat.shape[1:])
         inside = (self.heat_of(label).flatten(1) + 1e-3) * masks

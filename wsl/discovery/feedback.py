@@ -26,7 +26,7 @@ class Feedback:
         answered = Detections.join(list(vars(self.answers).values())).image.tolist()
         return sorted({*self.corrected, *answered})
 
-    def among(self, sample: list[int]) -> "Feedback":
+    def among(self, sample: list[int]) -> Feedback:
         """With photos numbered by their place in a sorted sample, which holds all `images`."""
         order = torch.tensor(sample)
         parts = vars(self.answers).values()

@@ -7,7 +7,6 @@ trained on its own maps, then improve it, and learning from peaks frees it from 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -27,8 +26,6 @@ from wsl.regions.extractor import aspect
 from wsl.regions.proposals import token_saliency, unit_range
 from wsl.search.blocks import TorchBlock
 from wsl.search.rows import Rows
-
-T = TypeVar("T")
 
 REVISION = 3  # of the stored maps
 # Each round reads a fresh sample of these sizes, so that its cost ignores the corpus's size.
@@ -57,7 +54,7 @@ class Drawn:
     size: Tensor
 
     @staticmethod
-    def join(labels: Tensor, parts: Sequence[Tensor]) -> "Drawn":
+    def join(labels: Tensor, parts: Sequence[Tensor]) -> Drawn:
         size = torch.tensor([len(part) for part in parts])
         return Drawn(torch.cat(list(parts)), labels, size.cumsum(dim=0) - size, size)
 
@@ -250,7 +247,7 @@ class HeatMapper:
 
         return self._map(load, step, images, lambda image: aspect(photos[image]), title, to)
 
-    def _map(
+    def _map[T](
         self,
         load: Callable[[T], Loaded],
         step: Step,

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -22,7 +22,6 @@ from wsl.core.threads import in_threads
 from wsl.engine import ranks
 from wsl.engine.devices import CPU
 
-T = TypeVar("T")
 Batch = dict[str, Tensor]
 Loaded = dict[str, Any]  # what is no tensor skips the device, and comes back with the output
 Step = Callable[[Batch], Batch]
@@ -69,7 +68,7 @@ def loader_options(device: torch.device, decodes: bool = True) -> dict[str, Any]
     }
 
 
-def stream_views(
+def stream_views[T](
     load: Callable[[T], list[Loaded]],
     step: Step,
     items: Sequence[T],
@@ -103,7 +102,7 @@ def stream_views(
         yield from outputs.items()
 
 
-def map_views(
+def map_views[T](
     load: Callable[[T], list[Loaded]],
     step: Step,
     items: Sequence[T],
@@ -117,7 +116,7 @@ def map_views(
     return [outputs[number] for number in range(len(items))]
 
 
-def map_batches(
+def map_batches[T](
     load: Callable[[T], Loaded],
     step: Step,
     items: Sequence[T],
@@ -135,7 +134,7 @@ def step_views(step: Step, views: list[Loaded], device: torch.device) -> list[Lo
     return _run(step, device, device, _gather(list, [views], plan(device).batch_size, [0]))[0]
 
 
-def _gather(
+def _gather[T](
     load: Callable[[T], list[Loaded]], items: Sequence[T], size: int, numbers: list[int]
 ) -> Any:
     """Each item's values that are no tensors, and batches with the item and view of each row.

@@ -4,17 +4,14 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from itertools import islice
-from typing import TypeVar
 
 from wsl.core.errors import WslError
 from wsl.core.progress import progress
 from wsl.data.store import Record, Store
 from wsl.engine import ranks
 
-T = TypeVar("T")
 
-
-def fill_store(
+def fill_store[T](
     store: Store,
     missing: Callable[[], list[T]],
     make: Callable[[Sequence[T]], Iterable[dict[str, Record]]],

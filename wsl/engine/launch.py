@@ -1,15 +1,13 @@
 """Running a job in as many processes as it asks for."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 from wsl.engine import cluster
 
-S = TypeVar("S")
-Job = Callable[[S], dict[str, float]]
+type Job[S] = Callable[[S], dict[str, float]]
 
 
-def launch(job: Job[S], settings: S, device: str, devices: int, nodes: int) -> dict[str, float]:
+def launch[S](job: Job[S], settings: S, device: str, devices: int, nodes: int) -> dict[str, float]:
     layout = cluster.layout(cluster.Layout(devices, nodes))
     if layout.devices * layout.nodes == 1:
         return job(settings)

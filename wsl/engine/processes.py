@@ -18,7 +18,7 @@ from lightning_fabric.strategies import DDPStrategy
 from wsl.core.errors import WslError
 from wsl.engine import cluster, ranks
 from wsl.engine.devices import choose_device
-from wsl.engine.launch import Job, S
+from wsl.engine.launch import Job
 
 PATIENCE = timedelta(hours=24)  # for a live rank that works alone; a dead one is noticed at once
 
@@ -50,7 +50,9 @@ class SlurmStep(LightningEnvironment):
         return int(os.environ["SLURM_NODEID"])
 
 
-def run_in_ranks(job: Job[S], settings: S, device: str, layout: cluster.Layout) -> dict[str, float]:
+def run_in_ranks[S](
+    job: Job[S], settings: S, device: str, layout: cluster.Layout
+) -> dict[str, float]:
     """Ranks are spawned with the job itself. Lightning's default would run the command line again,
     and so the whole of a sweep."""
     devices, nodes = layout.devices, layout.nodes
@@ -77,7 +79,7 @@ def run_in_ranks(job: Job[S], settings: S, device: str, layout: cluster.Layout) 
         raise WslError(f"A rank stopped ({error}). The same command resumes the run.") from error
 
 
-def _spawned(job: Job[S], settings: S, threads: int, _: Fabric) -> dict[str, float]:
+def _spawned[S](job: Job[S], settings: S, threads: int, _: Fabric) -> dict[str, float]:
     torch.set_num_threads(threads)
     _join()
     try:

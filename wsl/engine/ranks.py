@@ -3,12 +3,9 @@
 import gc
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from torch import distributed
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 def world() -> int:
@@ -26,12 +23,12 @@ def leave() -> None:
         distributed.destroy_process_group()
 
 
-def own(items: Sequence[T]) -> Sequence[T]:
+def own[T](items: Sequence[T]) -> Sequence[T]:
     """This rank's share. Nothing is added to make the shares equal."""
     return items[rank() :: world()]
 
 
-def own_batch(batch: Sequence[T]) -> tuple[list[T], float]:
+def own_batch[T](batch: Sequence[T]) -> tuple[list[T], float]:
     """This rank's share of a batch, and the weight that makes DDP's mean loss the batch's.
 
     Every rank must take a step, so one with no share gets an item that weighs nothing.
@@ -39,7 +36,7 @@ def own_batch(batch: Sequence[T]) -> tuple[list[T], float]:
     return list(own(batch) or batch[:1]), len(own(batch)) * world() / len(batch)
 
 
-def gather(value: T) -> list[T]:
+def gather[T](value: T) -> list[T]:
     """Every rank's value. It waits for all of them."""
     values: list[Any] = [value] * world()
     if world() > 1:
@@ -47,7 +44,7 @@ def gather(value: T) -> list[T]:
     return values
 
 
-def from_first(make: Callable[[], T]) -> T:
+def from_first[T](make: Callable[[], T]) -> T:
     """Made by rank 0, for all."""
     values: list[Any] = [None if rank() else make()]
     if world() > 1:
@@ -65,7 +62,7 @@ def first_rank_first() -> Iterator[None]:
         gather(None)
 
 
-def shared(work: Callable[[Sequence[T]], Sequence[R]], items: Sequence[T]) -> list[R]:
+def shared[T, R](work: Callable[[Sequence[T]], Sequence[R]], items: Sequence[T]) -> list[R]:
     """Each rank does `work` on its share, a result an item. All get every result, in order."""
     shares = gather(work(own(items)))
     return [shares[number % len(shares)][number // len(shares)] for number in range(len(items))]

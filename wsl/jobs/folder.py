@@ -161,5 +161,5 @@ def _stored_config(file: Path) -> dict[str, Any] | None:
         return None
     try:
         return dict(yaml.safe_load(content))
-    except (yaml.YAMLError, TypeError, ValueError):
+    except yaml.YAMLError, TypeError, ValueError:
         return {}

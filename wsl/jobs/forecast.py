@@ -108,7 +108,7 @@ def _features(part: str, photos: int) -> Stage:
 
 
 def _backbone(
-    name: str, backbone: "BackboneSettings | BackboneSpec", views: int, layers: int = 1
+    name: str, backbone: BackboneSettings | BackboneSpec, views: int, layers: int = 1
 ) -> Stage:
     """A ViT's pass, with the tokens of `layers` kept in half precision. Its shape is read from its
     name, so that no model is built."""
@@ -135,9 +135,7 @@ def training_stages(settings: TrainSettings, collection: Collection) -> list[Sta
     return [*METHODS[kind](method, photos), *_publishing(settings, photos)]
 
 
-def detection_stages(
-    settings: JobSettings, model: "Model", photos: int, cached: bool
-) -> list[Stage]:
+def detection_stages(settings: JobSettings, model: Model, photos: int, cached: bool) -> list[Stage]:
     """If `cached`, the model's features go through the cache before it detects."""
     parts: dict[str, Any] = model.extractors() if cached else {}
     stages = []

@@ -64,6 +64,6 @@ class Journal:
         for text in self.file.read_bytes().splitlines() if self.file.is_file() else []:
             try:
                 lines.append(dict(json.loads(text)))
-            except (ValueError, TypeError):
+            except ValueError, TypeError:
                 break
         return lines

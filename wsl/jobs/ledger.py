@@ -37,7 +37,7 @@ class Ledger:
         try:
             content = json.loads(self._file.read_bytes())
             version, files = content["format_version"], dict(content["files"])
-        except (OSError, ValueError, LookupError, TypeError):
+        except OSError, ValueError, LookupError, TypeError:
             return None
         if version != FORMAT_VERSION:
             raise WslError(f"{self.folder} is from a newer wsl. Choose another out=...")

@@ -95,7 +95,7 @@ def _predict_photos(
                     run, Report(*parts, threshold=settings.threshold, command=settings.command)
                 )
             break
-        except (WslError, OSError):  # a photo may go even now
+        except WslError, OSError:  # a photo may go even now
             if all(photo.path.exists() for photo in photos):
                 raise
     log.info("%d boxes in %d of %d images", len(found), len(found.image.unique()), len(photos))

@@ -50,7 +50,7 @@ def write_exports(
     found: Detections,
     collection: Collection,
     threshold: float | None = None,
-    model: "Model | None" = None,
+    model: Model | None = None,
 ) -> None:
     """Of the boxes from `threshold` up. The cache keeps them, and all of `found` for the run's own
     file, so that either can be told from its corrections when it returns from a labelling tool."""

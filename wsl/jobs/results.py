@@ -29,7 +29,7 @@ class Trained:
         self._saved = None if dry else self._model_stamp()
 
     @cached_property
-    def model(self) -> "Model | None":
+    def model(self) -> Model | None:
         """The detector, loaded on first use, or None if the experiment trains none."""
         from wsl.loading import load
 

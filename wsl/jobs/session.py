@@ -68,7 +68,7 @@ class Session:
         self._claimed = False
         self._cache_limit = settings.cache_limit * GB if results else math.inf
 
-    def __enter__(self) -> "Session":
+    def __enter__(self) -> Session:
         with ExitStack() as self._exits:
             self._exits.enter_context(_messages_to(self._early))
             self._exits.enter_context(_seeded(self.run.seed, self.run.device))

@@ -192,6 +192,6 @@ def _score(run: Run, found: Detections, experiment: Experiment, source: Source) 
     proposals = experiment.extraction.stores.get("proposals")
     if curves and proposals and source.truth is not None:
         shares = proposals.read_many(source.collection.digests(), "boxes")
-        boxes = list(map(torch.mul, shares, source.collection.extents()))
+        boxes = list(map(torch.mul, shares, source.collection.extents(), strict=True))
         run.metrics["proposal_recall"] = proposal_recall(boxes, source.truth)
     return curves

@@ -24,7 +24,7 @@ class Bags:
     features: Tensor
 
     @staticmethod
-    def load(collection: Collection, proposals: Store, features: Store | None, how: str) -> "Bags":
+    def load(collection: Collection, proposals: Store, features: Store | None, how: str) -> Bags:
         """Without a `features` store, the regions have no dimensions."""
         digests = collection.digests()
         boxes, saliency = (proposals.read_many(digests, name) for name in ("boxes", "saliency"))

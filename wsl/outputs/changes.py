@@ -51,7 +51,7 @@ class Changes:
     @staticmethod
     def of(
         corrections: Corrections, found: Detections, collection: Collection, threshold: float
-    ) -> "Changes":
+    ) -> Changes:
         """In the other photos, the boxes that count are those that a report shows at first."""
         original, classes = corrections.original, collection.classes
         before = original.under(classes)

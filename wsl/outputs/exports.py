@@ -181,7 +181,14 @@ def _element(parent: ElementTree.Element, **children: object) -> ElementTree.Ele
 def by_photo(found: Detections, collection: Collection) -> Iterator[tuple[Photo, list[Row]]]:
     found = found.by_image()
     rows = list(
-        map(Row, found.label.tolist(), found.box.tolist(), found.score.tolist(), outlines(found))
+        map(
+            Row,
+            found.label.tolist(),
+            found.box.tolist(),
+            found.score.tolist(),
+            outlines(found),
+            strict=False,
+        )
     )
     for photo, own in zip(
         collection.photos, found.rows_by_image(len(collection.photos)), strict=True

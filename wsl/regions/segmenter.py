@@ -39,7 +39,7 @@ class Segmenter(nn.Module):
         """For each photo's boxes, in its pixels, (boxes, MASK_SIDE, MASK_SIDE) bytes."""
         items = [
             (image, views[start : start + VIEWS_IN_HAND])
-            for image, views in enumerate(map(prompted_views, photos, boxes))
+            for image, views in enumerate(map(prompted_views, photos, boxes, strict=True))
             for start in range(0, len(views), VIEWS_IN_HAND)
         ]
 

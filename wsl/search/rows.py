@@ -18,19 +18,19 @@ class Rows:
     index: Tensor
 
     @staticmethod
-    def all_of(matrix: Tensor) -> "Rows":
+    def all_of(matrix: Tensor) -> Rows:
         return Rows(matrix, torch.arange(len(matrix), device=matrix.device))
 
     def __len__(self) -> int:
         return len(self.index)
 
-    def __getitem__(self, part: Tensor | slice) -> "Rows":
+    def __getitem__(self, part: Tensor | slice) -> Rows:
         return Rows(self.matrix, self.index[part])
 
     def load(self) -> Tensor:
         """A float32 copy."""
         return self.matrix.index_select(0, self.index).float()
 
-    def chunks(self, rows: int) -> Iterator[tuple[slice, "Rows"]]:
+    def chunks(self, rows: int) -> Iterator[tuple[slice, Rows]]:
         for start in range(0, len(self), rows):
             yield slice(start, start + rows), self[start : start + rows]

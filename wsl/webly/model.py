@@ -106,7 +106,7 @@ class RegionModel(Model):
         return {"stages": self.stages, "scale": scale, "planes": self.planes.cpu()}
 
     @classmethod
-    def restore(cls, content: dict[str, Any], dtype: torch.dtype) -> "RegionModel":
+    def restore(cls, content: dict[str, Any], dtype: torch.dtype) -> RegionModel:
         scale = Scale(len(content["scale"]["mean"]))
         scale.load_state_dict(content["scale"])
         parts = (content["stages"], scale, content["planes"], content["clusters"])

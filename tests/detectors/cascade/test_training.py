@@ -25,7 +25,7 @@ def found_share(detector, photos, truth):
 
 
 def same_weights(one, other):
-    return all(map(torch.equal, one.heads.parameters(), other.heads.parameters()))
+    return all(map(torch.equal, one.heads.parameters(), other.heads.parameters(), strict=False))
 
 
 def test_it_finds_and_counts_objects_in_new_photos(whole_model, scenes):

@@ -120,7 +120,7 @@ def _best_reading(origin: str, readings: list[_Reading], score: HeaderScore, wan
 
 
 def _repeats(cells: Sequence[Any], header: list[str]) -> bool:
-    return all(map(eq, map(class_name, cells), header))
+    return all(map(eq, map(class_name, cells), header, strict=False))
 
 
 def _grid(grid: Grid) -> Iterator[Row]:

@@ -157,7 +157,7 @@ def _photos(
     cells = [] if folder is None or folder == image else sheet.cells(folder)
     is_class = "folder" not in table.named and is_binary(cells)  # as "path" may be
     if folder is not None and any(cells) and not is_class:
-        paths = list(map(_joined, cells, names))
+        paths = list(map(_joined, cells, names, strict=False))
         located = locate(sheet.origin, paths, folders, advice)
         needed = "folder" in table.named or len(located) > len(set(names))
         if needed or any(is_file(path) for _, path in located.values()):

@@ -26,11 +26,9 @@ def read_workbook(file: Path) -> dict[str, Grid]:
 
     grids, merged, suffix = {}, {}, file.suffix.lower()
     try:
-        with CalamineWorkbook.from_path(file) as book, warnings.catch_warnings():
-            # It asks for load_merged_cells=True, which its releases for Python 3.10 do not take.
-            warnings.simplefilter("ignore", DeprecationWarning)
+        with CalamineWorkbook.from_path(file) as book:
             for name in book.sheet_names:
-                sheet = book.get_sheet_by_name(name)
+                sheet = book.get_sheet_by_name(name, load_merged_cells=suffix != ".ods")
                 grids[name] = sheet.to_python(skip_empty_area=False)
                 merged[name] = [] if suffix == ".ods" else sheet.merged_cell_ranges or []
         if suffix in OFFICE_XML:

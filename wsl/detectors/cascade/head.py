@@ -23,7 +23,7 @@ class Head(nn.Module):
         }
 
     @staticmethod
-    def restore(content: dict[str, Any], channels: int, max_proposals: int) -> "Head":
+    def restore(content: dict[str, Any], channels: int, max_proposals: int) -> Head:
         network = Cascade(channels, len(content["classes"]), content["width"], max_proposals)
         network.load_state_dict(content["network_state"])
         return Head(content["classes"], network, content["midpoint"])

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
@@ -27,11 +27,9 @@ from wsl.engine.devices import autocast
 from wsl.regions.backbone import BackboneSpec, SavedWeights
 
 TILES_IN_HAND = 64  # of one photo, which is decoded again for the next so many
-F = TypeVar("F", Features, Pyramid)
-M = TypeVar("M", bound="CascadeOn[Any]")
 
 
-class CascadeOn(Model, Generic[F]):
+class CascadeOn[F: (Features, Pyramid)](Model):
     """The cascade on any `features`. Each class is found by the first of the `heads` to have it."""
 
     max_proposals: ClassVar[int] = MAX_PROPOSALS
@@ -115,7 +113,7 @@ class CascadeOn(Model, Generic[F]):
         }
 
     @classmethod
-    def restore(cls: type[M], content: dict[str, Any], dtype: torch.dtype) -> M:
+    def restore(cls, content: dict[str, Any], dtype: torch.dtype) -> Self:
         width, height = content["layout"]["size"]
         with torch.random.fork_rng([]):
             features = cls._features(content, dtype)
@@ -142,7 +140,7 @@ class CascadeModel(CascadeOn[Features]):
     def spec(self) -> BackboneSpec:
         return self.features.backbone.spec
 
-    def keeping(self, earlier: "CascadeModel") -> "CascadeModel":
+    def keeping(self, earlier: CascadeModel) -> CascadeModel:
         """With the classes that only `earlier` has, found exactly as it finds them. It must have
         the same backbone and layout."""
         heads = list(self.heads)

@@ -53,7 +53,7 @@ class Pyramid(nn.Module):
             levels = zip(self.to_grid, self.cnn(values)[-len(LEVELS) :], strict=True)
             return torch.cat([layer(level) for layer, level in levels], dim=1).permute(0, 2, 3, 1)
 
-    def train(self, mode: bool = True) -> "Pyramid":
+    def train(self, mode: bool = True) -> Pyramid:
         """The CNN keeps the statistics that it was pretrained with: a batch's are too narrow."""
         super().train(mode)
         for layer in self.cnn.modules():

@@ -133,7 +133,7 @@ def draw_examples(
 def learn(
     run: Run,
     name: str,
-    module: "Training",
+    module: Training,
     examples: Sequence[Example],
     settings: CascadeSettings | EdgeSettings,
     source: str,

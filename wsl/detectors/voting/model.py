@@ -75,7 +75,7 @@ class VotingModel(Model):
         }
 
     @classmethod
-    def restore(cls, content: dict[str, Any], dtype: torch.dtype) -> "VotingModel":
+    def restore(cls, content: dict[str, Any], dtype: torch.dtype) -> VotingModel:
         backbone = content["backbone"]
         saved = SavedWeights(content["backbone_state"], backbone["key"])
         spec = BackboneSpec(backbone["name"], backbone["size"], saved=saved)

@@ -56,13 +56,13 @@ class Bags:
         probabilities: Tensor,
         heat: Sequence[Tensor],
         guesses: Sequence[Instances],
-    ) -> "Bags":
+    ) -> Bags:
         image, label = (labels == PRESENT).nonzero().T
         own = probabilities[image, :, label]
         possible = 1 - (probabilities * (labels == ABSENT)[:, None]).sum(dim=2)
         tags = label.split(image.bincount(minlength=len(labels)).tolist())
-        contrast = torch.cat(list(map(_contrast, regions.box, regions.mask, heat)))
-        guess = torch.cat(list(map(best_overlap, regions.box, tags, guesses)))
+        contrast = torch.cat(list(map(_contrast, regions.box, regions.mask, heat, strict=True)))
+        guess = torch.cat(list(map(best_overlap, regions.box, tags, guesses, strict=True)))
         return Bags(image, label, own, own / possible[image].maximum(own), contrast, guess)
 
 

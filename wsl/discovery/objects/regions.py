@@ -44,7 +44,7 @@ class Regions:
     origin: Tensor
 
     @staticmethod
-    def join(photos: Sequence[Sequence[Record]]) -> "Regions":
+    def join(photos: Sequence[Sequence[Record]]) -> Regions:
         """From some records of each photo."""
         rows = (
             [torch.cat([record[field.name] for record in own]) for own in photos]

@@ -46,8 +46,8 @@ class Lessons:
         for kind in vars(feedback.answers).values():
             tagged = (bags.image == kind.image[:, None]) & (bags.label == kind.label[:, None])
             for answer, row in tagged.nonzero().tolist():
-                boxes, wrong = regions.box[bags.image[row]], kind is feedback.answers.wrong
-                self._answer(row, boxes, kind.box[answer], wrong)
+                offered, wrong = regions.box[bags.image[row]], kind is feedback.answers.wrong
+                self._answer(row, offered, kind.box[answer], wrong)
         only_refusals = (self.refused.any(dim=1) & ~self.judged.any(dim=1))[:, None]
         self.bonus = ANSWER_WEIGHT * (self.merit - self.refused.float()) * ~self.corrected[:, None]
         self.merit = (self.merit + only_refusals) * ~self.refused
