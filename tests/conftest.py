@@ -1,5 +1,6 @@
 """Heavy libraries are imported where they are used: the workers start only once this is read."""
 
+import atexit
 import gc
 import math
 import multiprocessing
@@ -43,6 +44,7 @@ def pytest_collection():
     finally:
         gc.freeze()
         gc.enable()
+        atexit.register(gc.unfreeze)  # or Triton lists its objects as leaks
 
 
 @pytest.hookimpl(trylast=True)

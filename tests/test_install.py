@@ -87,7 +87,7 @@ def test_the_commands_work_from_another_folder(installed, tiny, cache, tmp_path)
         ["wsl-cache"],
     ):
         result = installed(*line)
-        assert result.returncode == 0, result.stderr
+        assert result.returncode == 0 and "leaked" not in result.stderr, result.stderr
     assert "ap/balloon" in json.loads((tmp_path / "scores/metrics.json").read_text())
     assert json.loads((tmp_path / "found/detections.json").read_text())["annotations"]
     assert (tmp_path / "found/report/index.html").exists()

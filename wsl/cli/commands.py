@@ -62,13 +62,15 @@ def _check_plugins(arguments: list[str]) -> None:
 @cache
 def _import(name: str) -> Any:
     """The garbage collector would spend a third of the time of torch's and Lightning's imports
-    on objects that never die, and go through them again at exit."""
+    on objects that never die."""
     gc.disable()
     try:
         return resolve_name(name)
     finally:
         gc.freeze()
         gc.enable()
+        if "triton" in sys.modules:  # at exit, it would list its frozen objects as leaks
+            atexit.register(gc.unfreeze)
 
 
 @contextmanager
@@ -125,7 +127,6 @@ def _launch(command: str, job: str) -> None:
 
     # Hydra finds a config folder from the task's file, unless that is a script.
     task.__module__ = "__main__"
-    atexit.register(gc.freeze)  # Python would search all that the job imported for cycles
     with _without_traceback(), _for_hydra(as_typed(sys.argv[1:])), tabled():
         _check_plugins(sys.argv[1:])
         register()
