@@ -12,10 +12,12 @@ import wsl
 from wsl.core.boxes import Detections, Instances
 from wsl.core.collection import Collection, Photo
 from wsl.core.evidence import Answers
+from wsl.data.views import as_photo
 from wsl.detectors.cascade.model import CascadeModel
 from wsl.discovery.alternation import redrawn
 from wsl.discovery.feedback import Feedback
 from wsl.discovery.objects.miner import ObjectMiner
+from wsl.discovery.objects.outlining import Outliner
 from wsl.discovery.objects.regions import FOUND, GUESS, Regions
 from wsl.discovery.objects.selection import select
 from wsl.discovery.objects.stages import sample_photos
@@ -23,6 +25,7 @@ from wsl.discovery.objects.teaching import like_corrections
 from wsl.discovery.objects.trust import verdicts
 from wsl.engine.devices import CPU
 from wsl.jobs.train import train
+from wsl.regions.encoder import extract
 from wsl.regions.pooling import box_masks
 from wsl.regions.sam import Sam
 
@@ -220,3 +223,12 @@ def test_the_whole_recipe_with_one_class_a_blank_photo_and_a_correction(
     monkeypatch.setattr(CascadeModel, "detect", None)
     monkeypatch.setattr(CascadeModel, "export", lambda _, path: path.touch())
     assert boxes("export=onnx") == first and (tmp_path / "run/export/onnx/model.onnx").exists()
+
+
+def test_guesses_are_outlined_alike_with_the_objects_and_after_them(blocks_image):
+    photo, guess = as_photo(blocks_image(0), 0), Instances(torch.zeros(3), ALL[:3], torch.ones(3))
+    together, after = (Outliner(torch.float32, [photo], [guess]) for _ in range(2))
+    ((_, found),) = extract(together, [photo], CPU, {})
+    after.sam, together.sam = together.sam, None
+    torch.testing.assert_close(together.outlines([0], CPU), after.outlines([0], CPU))
+    assert found.keys() == {"box", "mask", "quality", "votes"}

@@ -20,3 +20,8 @@ def compact(mask: Tensor, min_width: int = 0) -> tuple[Tensor, Tensor]:
 def pad_rows(values: Tensor, length: int, fill: float = 0) -> Tensor:
     """Lengthen the first axis."""
     return pad(values, (0, 0) * (values.ndim - 1) + (0, length - len(values)), value=fill)
+
+
+def pad_to_power_of_two(values: Tensor) -> Tensor:
+    """Along the first axis, so that views with like numbers of rows share a batch."""
+    return pad_rows(values, 1 << (len(values) - 1).bit_length())

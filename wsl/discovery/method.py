@@ -1,6 +1,7 @@
 """`experiment=tags`: guesses from heat maps, objects from negative mining, and a detector."""
 
 import logging
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from wsl.core.errors import WslError
 from wsl.core.names import some_names
 from wsl.core.settings import plain
 from wsl.data.corrections import Corrections
+from wsl.data.store import Store
 from wsl.detectors.cascade.distilling import distil
 from wsl.detectors.cascade.model import CascadeModel, EdgeModel
 from wsl.detectors.model import read_model
@@ -22,6 +24,7 @@ from wsl.discovery.explain import explain_tokens, missing_tags
 from wsl.discovery.feedback import Feedback
 from wsl.discovery.guessing import Guesser
 from wsl.discovery.objects.stages import mine_objects, sample_photos
+from wsl.discovery.priority import to_fix
 from wsl.discovery.settings import TagsSettings
 from wsl.engine.run import Run
 from wsl.engine.seeds import seeded
@@ -65,6 +68,7 @@ class Tags(Experiment[TagsSettings]):
         else:
             found = feedback.obeyed(guesser.guess(collection, feedback.corrected), count)
         guesser.take(found)
+        self.to_fix = partial(self._to_fix, found, feedback, self.extraction["whole"])
         if guesser.voting is not None:
             self._save(found, feedback, guesser.voting)
         return collection.in_pixels(found)
@@ -73,11 +77,18 @@ class Tags(Experiment[TagsSettings]):
         tokens, collection, guesser = self.extraction["tokens"], self.collection, self.guesser
         examples = guesser.examples
         shown: dict[str, Any] = {"evidence": explain_tokens(examples, tokens, collection)}
+        shown["to_fix"] = self.to_fix()
         if guesser.voting is not None and guesser.backbone.tail is None:  # else they are not stored
             voting = guesser.voting.to(self.run.device)
             scores = voting.presence(collection.photos, {"tokens": tokens})
             shown["missing_tags"] = missing_tags(torch.stack(scores), collection)
         return shown
+
+    def _to_fix(self, found: Detections, feedback: Feedback, whole: Store) -> list[int]:
+        """Without verdicts, all classes are trusted alike."""
+        looks = torch.stack(whole.read_many(self.collection.digests(), "features"))
+        trust = [self.verdicts[n].trust if self.verdicts else 1.0 for n in self.collection.classes]
+        return to_fix(found, looks, torch.tensor(trust), list(feedback.corrected))
 
     def _read_earlier(
         self, init: str | Path | None

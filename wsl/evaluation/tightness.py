@@ -4,7 +4,7 @@ from statistics import fmean
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cosine_similarity
+from torch.nn.functional import cosine_similarity, normalize
 
 from wsl.core.boxes import Detections
 from wsl.core.collection import ABSENT, PRESENT, Collection
@@ -20,8 +20,8 @@ def tightness(found: Detections, collection: Collection, tokens: Store, means: T
     photo's. It depends on no setting but the backbone, so runs with one backbone can be compared.
     The result is a mean over photos, and then over classes.
     """
-    present, absent = ((collection.labels == kind).float() for kind in (PRESENT, ABSENT))
-    looks = (present / present.sum(dim=0) - absent / absent.sum(dim=0)).T @ means
+    present, absent = (normalize(collection.labels.T.eq(k).float(), p=1) for k in (PRESENT, ABSENT))
+    looks = (present - absent) @ means
     rows = found.rows_by_image(len(collection.photos))
 
     def correlations(image: int) -> dict[int, float]:

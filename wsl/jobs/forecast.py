@@ -49,9 +49,9 @@ def _tags(settings: TagsSettings, photos: int) -> list[Stage]:
     if settings.mines_objects:
         sample = min(photos, settings.objects.photos)
         stages += [
-            Stage("objects", 0.8 * sample, 0.05 * sample),
+            Stage("objects", 0.85 * sample, 0.05 * sample),
             Stage("appearance", 0.45 * sample, 0.13 * sample),
-            Stage("guesses", 0.45 * sample, 0.02 * sample),
+            Stage("guesses", 0.05 * sample, 0.02 * sample),
             Stage("mining", 0.015 * sample),
         ]
         for number in range(max(settings.objects.rounds, sample < photos)):

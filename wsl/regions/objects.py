@@ -52,7 +52,9 @@ class Objects(BatchExtractor):
         return [{"pixels": self.read(sample.photo)}]
 
     def step(self, batch: Batch) -> Batch:
-        embedding = self.sam.embed(batch["pixels"])
+        return self.found(self.sam.embed(batch["pixels"]))
+
+    def found(self, embedding: Embedding) -> Batch:
         parts = [
             self._regions(embedding, some, cells)
             for points, cells in zip(prompt_points(embedding.cells), WINDOWS, strict=True)
@@ -69,11 +71,6 @@ class Objects(BatchExtractor):
         kept = nms(found["box"], found["quality"], SAME_OBJECT)[:MAX_REGIONS]
         votes = (box_iou(found["box"][kept], found["box"]) > SAME_OBJECT).sum(dim=1)
         return {name: column[kept] for name, column in found.items()} | {"votes": votes.short()}
-
-    def outline(self, batch: Batch) -> Batch:
-        """The region in each of the (views, prompts, 4) `boxes`, in fractions of `pixels`."""
-        logits, iou = self.sam.at_boxes(self.sam.embed(batch["pixels"]), batch["boxes"])
-        return as_regions(logits, iou, torch.zeros_like(batch["boxes"][..., :2]))
 
     def _regions(self, embedding: Embedding, points: Tensor, cells: int) -> Batch:
         corners = (points - cells / 2).round().clamp(0, CELLS - cells).long()

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from wsl.core.collection import Photo
 from wsl.core.masks import MASK_SIDE, sample_boxes
-from wsl.core.padding import pad_rows
+from wsl.core.padding import pad_to_power_of_two
 from wsl.core.views import View, Window
 from wsl.data.views import decode_photo, render
 from wsl.engine.batches import Batch, Loaded, map_views
@@ -53,7 +53,7 @@ class Segmenter(nn.Module):
             return [
                 {
                     "pixels": render(view, image),
-                    "boxes": _padded(view.from_photo(boxes[number][rows])),
+                    "boxes": pad_to_power_of_two(view.from_photo(boxes[number][rows])),
                 }
                 for view, rows in views
             ]
@@ -98,8 +98,3 @@ def _window(photo: Photo, box: list[float]) -> Window:
         for centre, length in (((x1 + x2) / 2, photo.width), ((y1 + y2) / 2, photo.height))
     )
     return left, top, min(left + side, photo.width), min(top + side, photo.height)
-
-
-def _padded(boxes: Tensor) -> Tensor:
-    """To a power of two, so that views with like numbers of boxes share a batch."""
-    return pad_rows(boxes, 2 ** math.ceil(math.log2(len(boxes))))

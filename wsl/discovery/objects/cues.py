@@ -101,7 +101,7 @@ def cues(regions: Regions, vectors: Tensor, bags: Bags, allowed: Tensor) -> Tens
 
 def _group(regions: Regions, vectors: Tensor, image: Tensor, merit: Tensor) -> Tensor:
     ratio, size = regions.area[:, :, None] / regions.area[:, None], volume(regions.box)
-    apart = regions.in_mask.maximum(regions.in_mask.mT) < APART
+    apart = regions.nesting < APART
     twins = (vectors @ vectors.mT).clamp(min=0).cpu() * apart * ratio.minimum(ratio.mT) ** (1 / 4)
     holds = (regions.in_box.mT > MEMBER) & (size[:, None] < MEMBER_SIZE * size[..., None])
     rows = []

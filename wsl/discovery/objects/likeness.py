@@ -39,7 +39,7 @@ class Likeness:
             negatives,
             torch.randperm(len(vectors), generator=self.generator),
         )
-        nested = regions.in_mask.maximum(regions.in_mask.mT) > NESTED
+        nested = regions.nesting > NESTED
         self.rivals = nested & (regions.iou < DISTINCT) & regions.real[..., None]
 
     def rivals_of(self, chosen: Tensor) -> Tensor:

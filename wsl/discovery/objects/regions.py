@@ -1,32 +1,28 @@
 """The regions that a photo's tags choose among: those that SAM found, and the guesses so far."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
+from itertools import batched
 
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
-from torchvision.ops import nms
 
-from wsl.core.boxes import Instances, intersection, paired_iou, volume
+from wsl.core.boxes import intersection, paired_iou, volume
 from wsl.core.collection import Photo
-from wsl.core.files import fingerprint
-from wsl.core.padding import pad_rows
 from wsl.data.store import Record, Store
-from wsl.engine.batches import Batch, Loaded, map_batches, stream_views
+from wsl.discovery.objects.outlining import MAX_GUESSES, Outliner
+from wsl.engine.batches import Batch, Loaded, stream_views
 from wsl.engine.filling import fill_store
 from wsl.engine.run import Run
 from wsl.regions.appearance import Appearance, attention_on
 from wsl.regions.encoder import SHARD_PHOTOS
-from wsl.regions.objects import REGION_MASK_SIDE, Objects
+from wsl.regions.objects import REGION_MASK_SIDE
 from wsl.regions.pooling import mask_cells
 
 REVISION = 1  # of the stored guesses
 PADDING, FOUND, GUESS, OUTLINED = range(4)  # a region's origin
-MAX_GUESSES, SAME_GUESS = 8, 0.8  # of a photo, and the IoU from which two count as one
-GUESS_STEPS = 512  # guesses are rounded to so many along a side, so that like ones share a record
 CANVAS = 96  # cells a side, on which masks are compared
 
 
@@ -81,72 +77,55 @@ class Regions:
             shares.append(cells.sqrt() @ cells.sqrt().T / cells.sum(1, True).clamp(min=1e-6))
         return torch.stack(shares)
 
+    @cached_property
+    def nesting(self) -> Tensor:
+        """The larger share of either mask that lies in the other."""
+        return self.in_mask.maximum(self.in_mask.mT)
+
 
 def read_regions(
-    run: Run,
-    photos: Sequence[Photo],
-    guesses: Sequence[Instances],
-    parts: tuple[Objects, Appearance],
-    stores: tuple[Store, Store],
+    run: Run, outliner: Outliner, appearance: Appearance, stores: tuple[Store, Store]
 ) -> Regions:
-    """`stores` are those of `Appearance` and of the tokens."""
-    appearance, tokens = stores
-    boxes = [_distinct(own) for own in guesses]
-    keys = [fingerprint(p.digest, own.tolist()) for p, own in zip(photos, boxes, strict=True)]
-    store = Store(run.cache, "guesses", {"revision": REVISION, "like": appearance.key})
+    """Of the outliner's photos. `stores` are those of `Appearance` and of the tokens."""
+    (described, tokens), boxes, keys = stores, outliner.boxes, outliner.keys
+    store = Store(run.cache, "guesses", {"revision": REVISION, "like": described.key})
 
     def missing() -> list[int]:
         return list({k: i for i, k in enumerate(keys) if len(boxes[i]) and k not in store}.values())
 
     def make(images: Sequence[int]) -> Iterator[dict[str, Record]]:
-        for start in range(0, len(images), SHARD_PHOTOS):
-            some = images[start : start + SHARD_PHOTOS]
-            items = [(photos[i], boxes[i]) for i in some]
-            for number, record in _described(run.device, items, *parts, tokens):
+        appearance.prepare()
+        appearance.to(run.device)
+        for some in batched(images, SHARD_PHOTOS, strict=False):
+            outlines = zip(some, outliner.outlines(some, run.device), strict=True)
+            items = [(outliner.photos[i], _with_outlines(boxes[i], one)) for i, one in outlines]
+            for number, record in _described(run.device, items, appearance, tokens):
                 yield {keys[some[number]]: record}
 
-    fill_store(store, missing, make, "Outlining guesses", SHARD_PHOTOS)
+    fill_store(store, missing, make, "Describing guesses", SHARD_PHOTOS)
     records = []
-    for photo, key, own in zip(photos, keys, boxes, strict=True):
-        found = appearance.read(photo.digest)
+    for photo, key, own in zip(outliner.photos, keys, boxes, strict=True):
+        found = described.read(photo.digest)
         found["origin"] = torch.full((len(found["box"]),), FOUND)
         records.append([found, store.read(key)] if len(own) else [found])
     return Regions.join(records)
 
 
-def _distinct(guesses: Instances) -> Tensor:
-    box = guesses.box[nms(guesses.box, guesses.score, SAME_GUESS)[:MAX_GUESSES]]
-    low, high = (box * GUESS_STEPS).round().chunk(2, dim=1)
-    low = low.clamp(0, GUESS_STEPS - 1)
-    return torch.cat([low, high.maximum(low + 1).clamp(max=GUESS_STEPS)], dim=1) / GUESS_STEPS
-
-
 def _described(
     device: torch.device,
-    items: Sequence[tuple[Photo, Tensor]],
-    objects: Objects,
+    items: Sequence[tuple[Photo, Record]],
     appearance: Appearance,
     tokens: Store,
 ) -> Iterator[tuple[int, Record]]:
-    """Each item's number, and the record of its boxes and of SAM's masks for them."""
-    for part in (objects, appearance):
-        part.prepare()
-        part.to(device)
+    """Each item's number, and its record with `attention` and `features`."""
 
-    def prompts(item: tuple[Photo, Tensor]) -> Loaded:
-        photo, boxes = item
-        padded = pad_rows(boxes, 2 ** math.ceil(math.log2(len(boxes))))
-        return {"pixels": objects.read(photo), "boxes": padded}
+    def crops(item: tuple[Photo, Record]) -> list[Loaded]:
+        photo, record = item
+        return appearance.crops(photo, record["box"], record["mask"])
 
-    def crops(number: int) -> list[Loaded]:
-        return appearance.crops(items[number][0], records[number]["box"], records[number]["mask"])
-
-    outlines = map_batches(prompts, objects.outline, items, device)
-    records = [_with_outlines(boxes, one) for (_, boxes), one in zip(items, outlines, strict=True)]
-    numbers = range(len(items))
-    for number, rows in stream_views(crops, appearance.step, numbers, device, views=MAX_GUESSES):
-        record, digest = records[number], items[number][0].digest
-        attention = tokens.read(digest, "attention")["attention"]
+    for number, rows in stream_views(crops, appearance.step, items, device, views=MAX_GUESSES):
+        photo, record = items[number]
+        attention = tokens.read(photo.digest, "attention")["attention"]
         record["attention"] = attention_on(record["box"], record["mask"], attention)
         yield number, record | {"features": torch.stack([row["features"] for row in rows])}
 

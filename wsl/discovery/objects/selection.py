@@ -25,7 +25,7 @@ def select(regions: Regions, bags: Bags, scores: Tensor, counts: Tensor) -> Dete
     for label in bags.label.unique():
         typical[bags.label == label] = best[bags.label == label].median()
     odds = TYPICAL + SLOPE * (scores - typical[:, None])
-    same = (regions.iou > MAX_IOU) | (regions.in_mask.maximum(regions.in_mask.mT) > MAX_NESTED)
+    same = (regions.iou > MAX_IOU) | (regions.nesting > MAX_NESTED)
     picks = []
     for image in bags.image.unique().tolist():
         rows = (bags.image == image).nonzero()[:, 0]

@@ -13,6 +13,7 @@ from wsl.core.evidence import Verdict
 from wsl.discovery.examples import Example
 from wsl.discovery.feedback import Feedback
 from wsl.discovery.objects.miner import ObjectMiner
+from wsl.discovery.objects.outlining import Outliner
 from wsl.discovery.objects.regions import Regions, read_regions
 from wsl.discovery.objects.selection import select
 from wsl.discovery.objects.teaching import like_corrections
@@ -20,7 +21,6 @@ from wsl.discovery.objects.trust import verdicts
 from wsl.engine import ranks
 from wsl.regions.appearance import Appearance
 from wsl.regions.extraction import Extraction
-from wsl.regions.objects import Objects
 
 REFUTED = 0.3  # of its score is left to a guess whose class the sample did not uphold
 
@@ -40,13 +40,14 @@ def describe_photos(extraction: Extraction, images: list[int], guesses: list[Ins
     """The regions of some of an extraction's photos, with a guess's boxes for each of those."""
     run, photos = extraction.run, [extraction.photos[image] for image in images]
     assert extraction.backbone is not None
-    objects, appearance = Objects(run.dtype), Appearance(extraction.backbone, run.dtype)
+    outliner = Outliner(run.dtype, photos, guesses)
+    appearance = Appearance(extraction.backbone, run.dtype)
     part = Extraction(run, photos)
-    part.extractors = {"objects": objects, "appearance": appearance}
+    part.extractors = {"objects": outliner, "appearance": appearance}
     part.stores["tokens"] = extraction["tokens"]
     stores = part["appearance"], part["tokens"]
     with run.stage("guesses"):
-        return read_regions(run, photos, guesses, (objects, appearance), stores)
+        return read_regions(run, outliner, appearance, stores)
 
 
 def mine_objects(
