@@ -72,10 +72,8 @@ def class_by_class(collection: Collection, count: int) -> list[int]:
 def from_boxes(source: Source, images: list[int], job: Any, changes: dict[str, Any]) -> Model:
     collection, truth, run = source.collection, source.truth, make_run(job, job.seed)
     assert truth is not None
-    chosen = torch.tensor(images)
-    truth = truth[torch.isin(truth.image, chosen)]
-    image = torch.searchsorted(chosen, truth.image)
-    boxes = Detections(image, truth.label, truth.box, torch.ones(len(image)))
+    truth = truth.among(images)
+    boxes = Detections(truth.image, truth.label, truth.box, torch.ones(len(truth)))
     model = train_detector(
         run,
         [collection.photos[number] for number in images],

@@ -20,9 +20,9 @@ from wsl.discovery.objects.miner import ObjectMiner
 from wsl.discovery.objects.outlining import Outliner
 from wsl.discovery.objects.regions import FOUND, GUESS, Regions
 from wsl.discovery.objects.selection import select
-from wsl.discovery.objects.stages import sample_photos
 from wsl.discovery.objects.teaching import like_corrections
 from wsl.discovery.objects.trust import verdicts
+from wsl.discovery.sampling import sample_photos
 from wsl.engine.devices import CPU
 from wsl.jobs.train import train
 from wsl.regions.encoder import extract

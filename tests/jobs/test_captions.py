@@ -16,6 +16,7 @@ from wsl.jobs.train import train
 
 QUICK = {
     "captions": [
+        "objects.photos=0",
         "heat.rounds=1",
         "collages.least=2",
         "detector.least_steps=4",

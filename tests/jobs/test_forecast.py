@@ -14,7 +14,7 @@ from wsl.jobs.train import train
 QUICK = ["data.images=8", "heat.rounds=1", "collages.least=2", "detector.least_steps=0"]
 QUICK += ["objects.photos=1", "cascade.max_size=96", "cascade.min_size=96", "cascade.max_crops=1"]
 QUICK += ["cascade.epochs=1", "cascade.width=24"]
-BRIEF = {"data", "evaluation"}  # stages that no plan needs
+BRIEF = {"data", "evaluation", "whole"}  # stages that no plan needs
 
 
 def test_a_run_follows_its_plan_and_survives_clearing(configure, tiny, tmp_path, monkeypatch):

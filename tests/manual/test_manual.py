@@ -37,7 +37,7 @@ def execute(workspace, quick_conf, run_forked):
         "    return lambda: config.settings_for('train', [f'experiment={name}']).experiment\n"
         "wsl.api.EXPERIMENTS = {name: quick(name) for name in wsl.api.EXPERIMENTS}\n"
         # SAM would take minutes. test_objects.py covers it.
-        "wsl.TagsSettings.mines_objects = False\n"
+        "wsl.TagsSettings.mined_photos = lambda *_: 0\n"
     )
 
     def run(code, shown):

@@ -6,7 +6,7 @@ start of its clip.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import reduce
 from typing import Self
 
@@ -62,6 +62,12 @@ class Boxes:
 
     def __getitem__(self, rows: Tensor) -> Self:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    def among(self, images: Sequence[int]) -> Self:
+        """The rows of some sorted `images`, which are numbered by their place in those."""
+        order = torch.tensor(images, dtype=torch.long)
+        own = self[torch.isin(self.image, order)]
+        return replace(own, image=torch.searchsorted(order, own.image))
 
     def pairs(self) -> Tensor:
         """For each row, one number for its image and class together."""

@@ -18,6 +18,15 @@ class Evidence:
     heat: dict[Pick, Tensor] = field(default_factory=dict)
     nearest: dict[Pick, tuple[int, list[float]]] = field(default_factory=dict)
 
+    def renumbered(self, images: list[int]) -> Evidence:
+        nearest = {pick: (images[other], box) for pick, (other, box) in self.nearest.items()}
+        return Evidence(renumbered(self.heat, images), renumbered(nearest, images))
+
+
+def renumbered[V](values: dict[Pick, V], images: list[int]) -> dict[Pick, V]:
+    """From places in a sample to the numbers of its `images`."""
+    return {(images[place], label): value for (place, label), value in values.items()}
+
 
 @dataclass(frozen=True)
 class Verdict:

@@ -8,25 +8,19 @@ from torchvision.ops import batched_nms
 
 from wsl.core.boxes import Detections, Instances
 from wsl.core.collection import UNKNOWN, Collection
-from wsl.core.files import fingerprint
-from wsl.data.store import Record
 from wsl.detectors.cascade.model import CascadeModel
 from wsl.detectors.cascade.settings import CascadeSettings
 from wsl.detectors.cascade.targets import Targets
 from wsl.detectors.cascade.training import train_detector
 from wsl.discovery.feedback import Feedback
 from wsl.discovery.settings import QUICK
-from wsl.engine import ranks
-from wsl.engine.fitting import weights
+from wsl.discovery.streaming import counted, seen_in
 from wsl.engine.run import Run
 from wsl.regions.backbone import BackboneSpec
-from wsl.regions.extraction import Extraction
 
-REVISION = 1  # of the stored detections
 TYPICAL_SCORE = 0.7  # of a tag's best box. From here up, a box teaches at full weight
 EARLIER_SHARE = 0.3  # of a redrawn box's score comes from the box that it replaces
 SAME_BOX, MAX_IOU = 0.5, 0.45  # the IoU from which two boxes are averaged, or one is dropped
-KEPT = 0.3  # the score from which a further box counts as an object
 
 
 @dataclass(frozen=True)
@@ -50,8 +44,10 @@ class Alternation:
         for number in range(max(rounds, len(images) < count) if open_ones else 0):
             boxes = Instances.split(found, count)
             model = self._trained(boxes, images, quick, f"redrawing{number + 1}")
-            for image, seen in zip(open_ones, self._detected(model, open_ones), strict=True):
-                boxes[image] = redrawn(boxes[image], seen, counts[image])
+            with self.run.stage("redrawing"):
+                seen = seen_in(self.run, model, collection, open_ones)
+                for image, own in zip(open_ones, seen, strict=True):
+                    boxes[image] = redrawn(boxes[image], own, counts[image])
             found, images = self.feedback.obeyed(Instances.join(boxes), count), list(range(count))
         return found
 
@@ -77,20 +73,6 @@ class Alternation:
         start = self.backbone, self.init, name, keep_classes
         return train_detector(self.run, part.photos, part.classes, targets, settings, *start)
 
-    def _detected(self, model: CascadeModel, images: list[int]) -> list[Instances]:
-        photos = [self.collection.photos[image] for image in images]
-
-        def compute() -> dict[str, Record]:
-            seen = ranks.shared(lambda own: model.detect(own, title="Redrawing"), photos)
-            return {"all": vars(Instances.join(seen))}
-
-        backbone = model.spec.settings(self.run.dtype)
-        inputs = [backbone, repr(model.layout), model.heads[0].midpoint, weights(model.heads)]
-        settings = {"revision": REVISION, "from": fingerprint(inputs, [p.digest for p in photos])}
-        with self.run.stage("redrawing"):
-            store = Extraction(self.run, photos).remembered("seen", settings, compute)
-        return Instances.split(Detections(**store.read("all")), len(photos))
-
 
 def redrawn(earlier: Instances, seen: Instances, counts: torch.Tensor) -> Instances:
     """A photo's boxes, from its `earlier` ones and what a detector has `seen` in it.
@@ -107,5 +89,4 @@ def redrawn(earlier: Instances, seen: Instances, counts: torch.Tensor) -> Instan
         torch.cat([score, EARLIER_SHARE * earlier.score]),
         torch.cat([seen.label, earlier.label]),
     )
-    both = Instances(label, box, score)[batched_nms(box, score, label, MAX_IOU)]
-    return both[(both.rank() < counts[both.label]) | (both.score >= KEPT)]
+    return counted(Instances(label, box, score)[batched_nms(box, score, label, MAX_IOU)], counts)

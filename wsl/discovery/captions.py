@@ -4,7 +4,6 @@ import logging
 from dataclasses import replace
 from typing import Any
 
-from wsl.core.boxes import Detections
 from wsl.core.collection import Collection
 from wsl.discovery.method import Tags
 from wsl.discovery.scenery import place_concepts
@@ -24,14 +23,14 @@ class Captions(Tags):
         self.concepts = Concepts(self.run, collection, concepts, self.settings.synonyms)
         return self.concepts.collection
 
-    def annotate(self) -> Detections:
-        self.collection = self.concepts.prune(self.collection, self.extraction)
+    def learnable(self, collection: Collection) -> Collection:
+        collection = self.concepts.prune(collection, self.extraction)
         if not self.concepts.settings.keep_scenery:
-            self.collection = self._things(self.collection)
-        groups = [self.concepts.words[name] for name in self.collection.classes]
+            collection = self._things(collection)
+        groups = [self.concepts.words[name] for name in collection.classes]
         self.clusters = [words for words in groups if len(words) > 1]
         write_clusters(self.run, self.clusters)
-        return super().annotate()
+        return collection
 
     def explanations(self) -> dict[str, Any]:
         return super().explanations() | {"concepts": self.concepts.rows, "clusters": self.clusters}

@@ -28,9 +28,7 @@ class Feedback:
 
     def among(self, sample: list[int]) -> Feedback:
         """With photos numbered by their place in a sorted sample, which holds all `images`."""
-        order = torch.tensor(sample)
-        parts = vars(self.answers).values()
-        answers = Answers(*(replace(p, image=torch.searchsorted(order, p.image)) for p in parts))
+        answers = Answers(*(part.among(sample) for part in vars(self.answers).values()))
         places = {image: place for place, image in enumerate(sample)}
         return Feedback({places[image]: own for image, own in self.corrected.items()}, answers)
 

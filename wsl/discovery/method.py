@@ -1,6 +1,7 @@
 """`experiment=tags`: guesses from heat maps, objects from negative mining, and a detector."""
 
 import logging
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,22 +11,25 @@ import torch
 from wsl.core.boxes import Detections
 from wsl.core.collection import ABSENT, Collection
 from wsl.core.errors import WslError
+from wsl.core.evidence import renumbered
 from wsl.core.names import some_names
 from wsl.core.settings import plain
 from wsl.data.corrections import Corrections
 from wsl.data.store import Store
 from wsl.detectors.cascade.distilling import distil
 from wsl.detectors.cascade.model import CascadeModel, EdgeModel
-from wsl.detectors.model import read_model
+from wsl.detectors.model import Model, read_model
 from wsl.detectors.saved import FILE, TEACHER, model_file
 from wsl.detectors.voting.model import VotingModel
 from wsl.discovery.alternation import Alternation
 from wsl.discovery.explain import explain_tokens, missing_tags
 from wsl.discovery.feedback import Feedback
 from wsl.discovery.guessing import Guesser
-from wsl.discovery.objects.stages import mine_objects, sample_photos
+from wsl.discovery.objects.stages import mine_objects
 from wsl.discovery.priority import to_fix
+from wsl.discovery.sampling import sample_photos
 from wsl.discovery.settings import TagsSettings
+from wsl.discovery.streaming import streamed
 from wsl.engine.run import Run
 from wsl.engine.seeds import seeded
 from wsl.method import Experiment
@@ -36,59 +40,91 @@ log = logging.getLogger(__name__)
 
 
 class Tags(Experiment[TagsSettings]):
-    """The schedule is fixed and the last weights are kept, so no choice needs true boxes."""
+    """The schedule is fixed and the last weights are kept, so no choice needs true boxes.
+
+    It learns from the photos of `sample`, and `learnt` is their collection. The model then boxes
+    any others.
+    """
 
     needs_negatives = False
 
     def __init__(self, run: Run, collection: Collection, settings: TagsSettings) -> None:
         super().__init__(run, collection, settings)
-        self.tagged = self.collection  # before any correction
+        self.tagged, reviewed = self.collection, []  # before any correction
         if settings.corrected is not None:
             file = Path(settings.corrected)
             run.protect(file)
-            self.corrections = Corrections.read(file, self.collection, run.cache)
-            self.collection = self.corrections.relabelled(self.collection)
+            self.corrections = given = Corrections.read(file, self.collection, run.cache)
+            self.collection = given.relabelled(self.collection)
             self.collection.check_learnable(self.needs_negatives)
+            reviewed = [*given.images.tolist(), *given.answered.image.tolist()]
+        count = settings.learnt_photos(len(collection.photos))
+        self.sample = sorted({*sample_photos(self.tagged, count, [], run.seed), *reviewed})
         earlier, self.earlier_cascade = self._read_earlier(settings.init)
         spec = earlier.spec if earlier else BackboneSpec(**plain(settings.backbone))
-        self.extraction = Extraction(run, collection.photos, spec)
+        self.extraction = Extraction(run, [collection.photos[i] for i in self.sample], spec)
         self.guesser = Guesser(self.extraction, settings, earlier)
-        self.kind = settings.saved_kind or (self.earlier_cascade or VotingModel).kind
+        self.mines_objects = settings.mined_photos(count) > 0
+        self.kind = settings.saved_kind(count) or (self.earlier_cascade or VotingModel).kind
         cascades = self.earlier_cascade is not None and self.kind == CascadeModel.kind
         self.keeps_classes = settings.keep_classes and cascades
 
+    def learnable(self, collection: Collection) -> Collection:
+        """The sample, without any classes that are not worth learning."""
+        return collection
+
     def annotate(self) -> Detections:
-        collection, settings, guesser = self.collection, self.settings, self.guesser
-        feedback, count = Feedback(), len(collection.photos)
-        if (given := self.corrections) is not None:
-            feedback = Feedback(given.by_photo(collection), given.answers(collection))
+        given, guesser = self.collection.with_photos(self.sample), self.guesser
+        self.learnt = learnt = self.learnable(given)
+        kept, rows = list(map(given.classes.index, learnt.classes)), torch.tensor(self.sample)
+        whole = self.collection.with_classes(kept)
+        self.collection = whole = replace(
+            whole, labels=whole.labels.index_put((rows,), learnt.labels)
+        )
+        feedback = Feedback()
+        if (fixes := self.corrections) is not None:
+            feedback = Feedback(fixes.by_photo(whole), fixes.answers(whole)).among(self.sample)
         self._tell_of_earlier_classes()
-        if settings.mines_objects:
-            found = self._objects(feedback)
+        if self.mines_objects:
+            before = self.tagged.labels[rows][:, kept]
+            uncorrected = learnt.labels.where(before == given.labels[:, kept], before)
+            found = self._objects(replace(learnt, labels=uncorrected), feedback)
         else:
-            found = feedback.obeyed(guesser.guess(collection, feedback.corrected), count)
+            found = feedback.obeyed(guesser.guess(learnt, feedback.corrected), len(rows))
         guesser.take(found)
         self.to_fix = partial(self._to_fix, found, feedback, self.extraction["whole"])
+        parts = [replace(found, image=rows[found.image])]
         if guesser.voting is not None:
-            self._save(found, feedback, guesser.voting)
-        return collection.in_pixels(found)
+            parts += self._others(self._save(found, feedback, guesser.voting))
+        return whole.in_pixels(Detections.join(parts).by_image() if parts[1:] else parts[0])
 
     def explanations(self) -> dict[str, Any]:
-        tokens, collection, guesser = self.extraction["tokens"], self.collection, self.guesser
-        examples = guesser.examples
-        shown: dict[str, Any] = {"evidence": explain_tokens(examples, tokens, collection)}
-        shown["to_fix"] = self.to_fix()
+        tokens, guesser, sample = self.extraction["tokens"], self.guesser, self.sample
+        evidence = explain_tokens(guesser.examples, tokens, self.learnt)
+        shown: dict[str, Any] = {"evidence": evidence.renumbered(sample)}
+        shown["to_fix"] = [sample[image] for image in self.to_fix()]
         if guesser.voting is not None and guesser.backbone.tail is None:  # else they are not stored
             voting = guesser.voting.to(self.run.device)
-            scores = voting.presence(collection.photos, {"tokens": tokens})
-            shown["missing_tags"] = missing_tags(torch.stack(scores), collection)
+            scores = voting.presence(self.learnt.photos, {"tokens": tokens})
+            missing = missing_tags(torch.stack(scores), self.learnt)
+            shown["missing_tags"] = renumbered(missing, sample)
         return shown
 
     def _to_fix(self, found: Detections, feedback: Feedback, whole: Store) -> list[int]:
         """Without verdicts, all classes are trusted alike."""
-        looks = torch.stack(whole.read_many(self.collection.digests(), "features"))
-        trust = [self.verdicts[n].trust if self.verdicts else 1.0 for n in self.collection.classes]
+        looks = torch.stack(whole.read_many(self.learnt.digests(), "features"))
+        trust = [self.verdicts[n].trust if self.verdicts else 1.0 for n in self.learnt.classes]
         return to_fix(found, looks, torch.tensor(trust), list(feedback.corrected))
+
+    def _others(self, model: Model) -> list[Detections]:
+        """The boxes of the tagged photos outside the sample, if there are any."""
+        tagged = self.collection.min_objects().any(dim=1)
+        tagged[self.sample] = False
+        if not (images := tagged.nonzero()[:, 0].tolist()):
+            return []
+        log.info("Learnt from %d photos. The model boxes %d more.", len(self.sample), len(images))
+        with self.run.stage("streaming"):
+            return [streamed(self.run, model.to(self.run.device).eval(), self.collection, images)]
 
     def _read_earlier(
         self, init: str | Path | None
@@ -109,14 +145,13 @@ class Tags(Experiment[TagsSettings]):
             voting = VotingModel.restore(content | content["heads"][0], torch.float32)
             return voting, CascadeModel.restore(content, torch.float32)
 
-    def _objects(self, feedback: Feedback) -> Detections:
+    def _objects(self, uncorrected: Collection, feedback: Feedback) -> Detections:
         """Feedback teaches mining how far to trust the guesses, so these must not have seen it.
         That also leaves them, and SAM's work on them, in the cache for the next run."""
-        collection, guesser, limits = self.collection, self.guesser, self.settings.objects
-        tagged = self.tagged.with_classes(list(map(self.tagged.classes.index, collection.classes)))
-        guesser.guess(tagged, {})
+        collection, guesser, limits = self.learnt, self.guesser, self.settings.objects
+        guesser.guess(uncorrected, {})
         guessed = guesser.retag(collection)
-        retagged = (tagged.labels != collection.labels).any(dim=1).nonzero()[:, 0].tolist()
+        retagged = (uncorrected.labels != collection.labels).any(dim=1).nonzero()[:, 0].tolist()
         first = sorted({*feedback.images, *retagged})
         sample = sample_photos(collection, limits.photos, first, self.run.seed)
         mined, self.verdicts = mine_objects(
@@ -127,20 +162,22 @@ class Tags(Experiment[TagsSettings]):
     def _alternation(self, feedback: Feedback) -> Alternation:
         assert self.guesser.voting is not None
         start = self.guesser.voting.spec, self.earlier_cascade
-        return Alternation(self.run, self.collection, feedback, self.settings.cascade, *start)
+        return Alternation(self.run, self.learnt, feedback, self.settings.cascade, *start)
 
-    def _save(self, found: Detections, feedback: Feedback, voting: VotingModel) -> None:
-        """A cascade's file keeps the voting head too, from which `init` guesses in new photos."""
+    def _save(self, found: Detections, feedback: Feedback, voting: VotingModel) -> Model:
+        """Returns the most accurate model. A cascade's file keeps the voting head too, from which
+        `init` guesses in new photos."""
         if self.kind == voting.kind:
             self.run.write(FILE, voting.to_bytes())
-            return
+            return voting
         cascade = self._alternation(feedback).detector(found, self.keeps_classes)
         content = cascade.to_bytes(head_state=voting.content()["head_state"])
         if self.kind == EdgeModel.kind:
             self.run.write(TEACHER, content)
-            photos, absent = self.collection.photos, self.collection.labels == ABSENT
+            photos, absent = self.learnt.photos, self.learnt.labels == ABSENT
             content = distil(self.run, photos, cascade, self.settings.edge, absent).to_bytes()
         self.run.write(FILE, content)
+        return cascade
 
     def _tell_of_earlier_classes(self) -> None:
         earlier = self.earlier_cascade or self.guesser.earlier

@@ -9,6 +9,7 @@ from wsl.core.settings import DINOV2_BASE, BackboneSettings, MethodSettings, Ran
 from wsl.detectors.cascade.settings import CascadeSettings, EdgeSettings
 from wsl.webly.settings import ConceptSettings
 
+MAX_PHOTOS = 10_000_000
 QUICK = 1 / 2  # the share of the crops that a cascade gets if it only draws boxes
 
 
@@ -76,6 +77,8 @@ class TagsSettings(MethodSettings):
     """Whether the model still finds the classes of `init` that the data lacks."""
     corrected: str | Path | None = None
     """A COCO file of boxes that replace the mined ones in their images."""
+    max_photos: Annotated[int, Range(1, MAX_PHOTOS)] = 6000
+    """The most that are learnt from and cached. The model boxes the others."""
     heat: HeatSettings = HeatSettings()
     collages: CollageSettings = CollageSettings()
     detector: DetectorSettings = DetectorSettings()
@@ -85,14 +88,17 @@ class TagsSettings(MethodSettings):
     cascade: CascadeSettings = CascadeSettings(object_size=52, depth=1.0, megapixels=90, epochs=4)
     edge: EdgeSettings = EdgeSettings()
 
-    @property
-    def mines_objects(self) -> bool:
-        return bool(self.objects.photos and self.detector.rounds)
+    def learnt_photos(self, photos: int) -> int:
+        """Of so many. With no model to box the others, it is all."""
+        return min(photos, self.max_photos) if self.detector.rounds else photos
 
-    @property
-    def saved_kind(self) -> str | None:
+    def mined_photos(self, photos: int) -> int:
+        """Of so many that are learnt from."""
+        return min(photos, self.objects.photos) if self.detector.rounds else 0
+
+    def saved_kind(self, photos: int) -> str | None:
         """None leaves it to `init`."""
-        return self.detector.kind or ("cascade" if self.mines_objects else None)
+        return self.detector.kind or ("cascade" if self.mined_photos(photos) else None)
 
 
 @dataclass(frozen=True)
@@ -102,7 +108,7 @@ class TagsLargeSettings(TagsSettings):
     backbone: BackboneSettings = field(default=DINOV2_BASE, metadata={"group": True})
     collages: CollageSettings = CollageSettings(share=0.4, least=200, most=5000)
     detector: DetectorSettings = DetectorSettings(epochs=4, least_steps=500)
-    objects: ObjectSettings = ObjectSettings(photos=5000)
+    objects: ObjectSettings = ObjectSettings(photos=6000)
 
 
 @dataclass(frozen=True)
@@ -111,7 +117,10 @@ class CaptionsSettings(TagsSettings):
 
     method = "wsl.discovery.captions.Captions"
     collages: CollageSettings = CollageSettings(classes=40)
-    objects: ObjectSettings = ObjectSettings(photos=0)
     concepts: ConceptSettings = ConceptSettings()
     synonyms: str | Path | None = None
     """A YAML file of further lines like `dog: [pooch]`."""
+
+    def mined_photos(self, photos: int) -> int:
+        """All or none, since a sample has too few photos for each of hundreds of concepts."""
+        return super().mined_photos(photos) if photos <= self.objects.photos else 0

@@ -32,7 +32,8 @@ log = logging.getLogger(__name__)
 WIDTHS = {"tiny": 192, "small": 384, "base": 768, "large": 1024, "huge": 1280, "giant": 1536}
 
 
-def _tags(settings: TagsSettings, photos: int) -> list[Stage]:
+def _tags(settings: TagsSettings, everyone: int) -> list[Stage]:
+    photos = settings.learnt_photos(everyone)
     detector, limits = settings.detector, settings.collages
     stages = [_backbone("tokens", settings.backbone, photos)]
     if detector.unfreeze:
@@ -46,8 +47,7 @@ def _tags(settings: TagsSettings, photos: int) -> list[Stage]:
             Stage("detector", 0.004 * max(examples, detector.least_steps * detector.batch_size)),
             Stage("relabelling", 0.025 * photos),
         ]
-    if settings.mines_objects:
-        sample = min(photos, settings.objects.photos)
+    if sample := settings.mined_photos(photos):
         stages += [
             Stage("objects", 0.85 * sample, 0.05 * sample),
             Stage("appearance", 0.45 * sample, 0.13 * sample),
@@ -57,11 +57,13 @@ def _tags(settings: TagsSettings, photos: int) -> list[Stage]:
         for number in range(max(settings.objects.rounds, sample < photos)):
             stages += _cascade(settings.cascade, photos if number else sample, QUICK)
             stages.append(Stage("redrawing", 0.15 * photos))
-    if detector.rounds and settings.saved_kind in ("cascade", "edge"):
+    if detector.rounds and settings.saved_kind(photos) in ("cascade", "edge"):
         stages += _cascade(settings.cascade, photos)
     if detector.rounds and detector.kind == "edge":
         passes = settings.edge.megapixels * settings.edge.epochs
         stages += [Stage("teaching", 0.15 * photos), Stage("edge", 0.6 * passes)]
+    if everyone > photos:
+        stages.append(Stage("streaming", 0.15 * (everyone - photos)))
     return stages
 
 

@@ -62,6 +62,7 @@ class TrainOptions(JobOptions, total=False):
     init: AnyPath | None
     keep_classes: bool
     corrected: AnyPath | None
+    max_photos: int
     heat: HeatSettings | Changes
     collages: CollageSettings | Changes
     detector: DetectorSettings | Changes

@@ -15,7 +15,7 @@ from wsl.data.corrections import Corrections
 from wsl.data.exported import GIVEN
 from wsl.data.source import Source, listed
 from wsl.detectors.saved import EXPORTABLE, THRESHOLD
-from wsl.discovery.settings import TagsSettings
+from wsl.discovery.settings import MAX_PHOTOS, TagsSettings
 from wsl.engine import ranks
 from wsl.engine.launch import launch
 from wsl.engine.run import Run
@@ -62,8 +62,9 @@ def _exportable(settings: TrainSettings) -> TrainSettings:
     method = settings.experiment
     kind = None
     if isinstance(method, TagsSettings) and method.detector.rounds:
-        kind = method.saved_kind or EXPORTABLE[0]
-        if method.saved_kind is None:
+        certain = method.saved_kind(MAX_PHOTOS)
+        kind = certain or EXPORTABLE[0]
+        if certain is None:
             method = updated(method, {"detector": {"kind": kind}})
     check_onnx(settings.export, kind)
     return replace(settings, experiment=method)
@@ -83,13 +84,21 @@ def _train(settings: TrainSettings) -> dict[str, float]:
         for name, (header, *rows) in experiment.tables().items():
             run.write(name, csv_text(list(map(str, header)), rows))
         if found is not None and settings.objective == "tightness":
-            extraction, collection = experiment.extraction, experiment.collection
-            means = torch.stack(extraction["whole"].read_many(collection.digests(), "features"))
-            run.metrics["tightness"] = tightness(found, collection, extraction["tokens"], means)
+            run.metrics["tightness"] = _tightness(found, experiment)
         if found is not None and not ranks.rank():
             _publish(session, settings, found, experiment, source, notes)
         session.finish()
     return ranks.from_first(lambda: run.metrics)
+
+
+def _tightness(found: Detections, experiment: Experiment) -> float:
+    """In the photos that have tokens."""
+    extraction, collection = experiment.extraction, experiment.collection
+    known = {photo.id for photo in extraction.photos}
+    images = [image for image, photo in enumerate(collection.photos) if photo.id in known]
+    collection = collection.with_photos(images)
+    means = torch.stack(extraction["whole"].read_many(collection.digests(), "features"))
+    return tightness(found.among(images), collection, extraction["tokens"], means)
 
 
 def _below_given(found: Detections, corrections: Corrections | None) -> Detections:

@@ -66,7 +66,7 @@ class Concepts:
         self.words: dict[str, list[str]] = defaultdict(list)
         for word, _ in word_uses(parsed).most_common():
             self.words[concept_of.get(word, word)].append(word)
-        self.denied = [own.denied for own in named]
+        self.denied = {p.id: own.denied for p, own in zip(collection.photos, named, strict=True)}
         self.rows: list[dict[str, Any]] = []
 
     def _chosen(self, collection: Collection, synonyms: Synonyms) -> Collection:
@@ -158,8 +158,8 @@ class Concepts:
         """The (photos, concepts) that a caption says are not there, whatever they look like."""
         column = {name: label for label, name in enumerate(collection.classes)}
         denials = torch.zeros(collection.labels.shape, dtype=torch.bool)
-        for image, denied in enumerate(self.denied):
-            for name in denied & column.keys():
+        for image, photo in enumerate(collection.photos):
+            for name in self.denied[photo.id] & column.keys():
                 denials[image, column[name]] = True
         return denials
 

@@ -1,9 +1,7 @@
 """The stages that mine objects, in the order in which they run, on a bounded sample of photos."""
 
-from collections.abc import Collection as Some
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain, zip_longest
 
 import torch
 
@@ -23,17 +21,6 @@ from wsl.regions.appearance import Appearance
 from wsl.regions.extraction import Extraction
 
 REFUTED = 0.3  # of its score is left to a guess whose class the sample did not uphold
-
-
-def sample_photos(collection: Collection, count: int, first: Some[int], seed: int) -> list[int]:
-    """The `first` photos, and more up to `count`, but at least one of each class. The classes, and
-    the photos with none, take turns, so that rare ones keep all that they have."""
-    order = torch.randperm(len(collection.photos), generator=torch.Generator().manual_seed(seed))
-    present = collection.min_objects()[order].T > 0
-    groups = [order[own].tolist() for own in (*present, ~present.any(dim=0))]
-    turns = [[image for image in turn if image is not None] for turn in zip_longest(*groups)]
-    needed = {*first, *turns[0]}
-    return sorted(list(dict.fromkeys(chain(first, *turns)))[: max(count, len(needed))])
 
 
 def describe_photos(extraction: Extraction, images: list[int], guesses: list[Instances]) -> Regions:
