@@ -2,18 +2,20 @@
 
 import resource
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from wsl.cli.config import settings_for
 from wsl.core.collection import Collection
+from wsl.core.files import write_whole
 from wsl.data.source import Source
 from wsl.jobs.session import make_run
 from wsl.jobs.settings import JobSettings, TrainSettings
 from wsl.jobs.sources import read_source
 from wsl.method import Experiment
+from wsl.outputs.tables import csv_text
 
 
 def config(command: str, out: Path, data: str | Path | None, *overrides: str) -> Any:
@@ -31,6 +33,16 @@ def made[E: Experiment](
     """A method with no job around it, by default on the settings' data."""
     run = make_run(settings, settings.seed)
     return kind(run, collection or source_of(settings).collection, settings.experiment)
+
+
+def write_tags(collection: Collection, tags: Mapping[int, Iterable[int]], file: Path) -> Path:
+    """A table of these images with these labels, as a user would write it."""
+    rows = [
+        (collection.photos[image].path.resolve(), ";".join(collection.classes[k] for k in set(own)))
+        for image, own in tags.items()
+    ]
+    write_whole(file, csv_text(("image", "tags"), rows))
+    return file
 
 
 def timed(work: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:

@@ -9,7 +9,6 @@ Training reads a table of tags, as a user's would. True boxes only score the res
 """
 
 import argparse
-import csv
 import random
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -17,7 +16,7 @@ from pathlib import Path
 from statistics import fmean
 
 import torch
-from harness import config
+from harness import config, write_tags
 
 import wsl
 from wsl.core.boxes import Detections, Truth
@@ -43,14 +42,8 @@ def annotate(
     source: Source, tags: Mapping[int, Iterable[int]], out: Path, overrides: Sequence[str]
 ) -> Detections:
     """Train on these images with these tags, and give the boxes found in them."""
-    collection, table = source.collection, out.with_name(f"{out.name}.csv")
-    table.parent.mkdir(parents=True, exist_ok=True)
-    with table.open("w", newline="", encoding="utf-8") as file:
-        rows = [
-            (collection.photos[image].path, ";".join(collection.classes[k] for k in labels))
-            for image, labels in tags.items()
-        ]
-        csv.writer(file).writerows([("image", "tags"), *rows])
+    collection = source.collection
+    table = write_tags(collection, tags, out.with_name(f"{out.name}.csv"))
     train(config("train", out, table, "data=table", *overrides))
     return relabelled(*read_results(out / "annotations.json", collection), source)
 
