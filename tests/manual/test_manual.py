@@ -1,10 +1,13 @@
 """The README and docs/: their commands and examples run, and their links and settings are true."""
 
+import json
 import re
 import shlex
+import shutil
 from pathlib import Path
 from string import Template
 
+import onnxruntime
 import pytest
 import yaml
 
@@ -12,6 +15,7 @@ from wsl.core.plugins import CONF
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TUTORIAL = ROOT / "docs/tutorial.md"
 PIECES = re.compile(r"```(\w*)\n(.*?)```|`(python [^`]+)`", re.DOTALL)
 # Installing is test_install.py's, and the last two are what run these tests.
 NOT_RUN = ("pip", "python -m nltk.downloader", ".ci/", "pytest")
@@ -96,7 +100,21 @@ def test_the_readmes_commands_write_what_it_says(after_the_readme, workspace):
     assert len(files) >= 3 and all((workspace / file).exists() for file in files)
 
 
-@pytest.mark.parametrize("page", PAGES[1:], ids=lambda page: page.stem)
+def test_the_tutorial_and_its_notebook_end_in_an_onnx_file(execute, workspace):
+    """They have the same code, so it runs once. Its steps share their variables."""
+    pieces = PIECES.findall(TUTORIAL.read_text(encoding="utf-8"))
+    cells = json.loads(TUTORIAL.with_suffix(".ipynb").read_bytes())["cells"]
+    code = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
+    assert code == [block.strip() for language, block, _ in pieces if language == "python"]
+    shutil.copy(workspace / "fixed.json", workspace / "corrections.json")
+    execute("wsl.TagsSettings.saved_kind = lambda *_: 'cascade'\n" + "\n".join(code), TUTORIAL)
+    session = onnxruntime.InferenceSession(workspace / "model.onnx")
+    assert [output.name for output in session.get_outputs()] == ["boxes", "labels", "scores"]
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES[1:] if page != TUTORIAL], ids=lambda page: page.stem
+)
 def test_a_pages_commands_and_examples_run(after_the_readme, execute, workspace, page):
     follow(page, execute, workspace)
 
