@@ -24,11 +24,13 @@ from wsl.discovery.feedback import Feedback
 from wsl.discovery.method import Tags
 from wsl.discovery.objects import trust
 from wsl.discovery.objects.cues import WEIGHTS
-from wsl.discovery.objects.miner import ObjectMiner
+from wsl.discovery.objects.miner import ObjectMiner, Scores
 from wsl.discovery.objects.selection import select
 from wsl.discovery.objects.stages import describe_photos
 from wsl.discovery.objects.teaching import like_corrections
 from wsl.evaluation.localisation import corloc
+from wsl.evaluation.metrics import score_boxes
+from wsl.evaluation.tightness import tightness
 from wsl.jobs.session import make_run
 from wsl.outputs.tables import aligned
 
@@ -76,12 +78,27 @@ def measure(folder: Path, given: argparse.Namespace) -> tuple[dict[str, float], 
     def boxes(miner: ObjectMiner, scores: torch.Tensor) -> Detections:
         return select(regions, miner.bags, scores, collection.min_objects())
 
+    def objectives(found: Detections, scores: Scores) -> list[float]:
+        """What a sweep could maximise, beside what it should."""
+        extraction, judged = method.extraction, trust.verdicts(miner.terms(scores), collection)
+        means = torch.stack(extraction["whole"].read_many(collection.digests(), "features"))
+        return [
+            score_boxes(found, truth, collection.classes)["map"],
+            tightness(collection.in_pixels(found), collection, extraction["tokens"], means),
+            fmean(verdict.trust for verdict in judged.values()),
+        ]
+
     miner = ObjectMiner(regions, collection, heat, guesses, Feedback(), run.device, run.seed)
     scores = miner.scores()
     found = boxes(miner, scores.total)
     rows = {"the guesses": mean(guessed, []), "object mining": mean(found, [])}
+    judged = [objectives(found, scores)]
     for name, other in ablations(miner):
-        rows[f"without {name}"] = mean(boxes(other, other.scores().total), [])
+        own = other.scores()
+        rows[f"without {name}"] = mean(chosen := boxes(other, own.total), [])
+        judged.append(objectives(chosen, own))
+    print(f"{folder.name}: AP50, tightness and trust of each row", np.round(judged, 3), sep="\n")
+    print("Spearman with AP50: tightness {:.2f}, trust {:.2f}".format(*spearmanr(judged)[0][0, 1:]))
     drawn = truth[~truth.ignore]
     plain = Detections(drawn.image, drawn.label, drawn.box, torch.ones(len(drawn))).by_image()
     fixed, parts = class_by_class(collection, BOXED), Instances.split(plain, count)

@@ -12,14 +12,15 @@ CLASSES = ["aeroplane", "bus", "cat", "horse"]
 
 @pytest.fixture(scope="module")
 def voc(real_data, tmp_path_factory):
-    """The first eight photos of each class, as a split of their own."""
+    """The first eight photos of each class are the split `trainval`, and the first four `few`."""
     source, folder = real_data / "voc_sample/VOC2007", tmp_path_factory.mktemp("VOC2007")
     for name in ("JPEGImages", "Annotations"):
         (folder / name).symlink_to((source / name).resolve())
     texts = {file.stem: file.read_text() for file in sorted(source.glob("Annotations/*.xml"))}
-    stems = {s for c in CLASSES for s in [s for s in texts if f">{c}<" in texts[s]][:8]}
     (folder / "ImageSets/Main").mkdir(parents=True)
-    (folder / "ImageSets/Main/trainval.txt").write_text("\n".join(sorted(stems)))
+    for split, count in (("trainval", 8), ("few", 4)):
+        stems = {s for c in CLASSES for s in [s for s in texts if f">{c}<" in texts[s]][:count]}
+        (folder / f"ImageSets/Main/{split}.txt").write_text("\n".join(sorted(stems)))
     return [
         "data=voc",
         f"data.path={folder}",
@@ -28,12 +29,12 @@ def voc(real_data, tmp_path_factory):
     ]
 
 
-def test_the_default_recipe_finds_real_objects(configure, voc, tmp_path):
-    short = ["collages.least=16", "detector.rounds=1", "detector.least_steps=100"]
-    short += ["objects.rounds=0", "detector.kind=voting"]
+def test_the_default_recipe_finds_real_objects(configure, voc, tmp_path, caplog):
+    short = ["collages.least=8", "detector.rounds=1", "detector.least_steps=60"]
+    short += ["objects.rounds=0", "detector.kind=voting", "data.split=few"]
     metrics = train(configure("train", *voc, *short, f"out={tmp_path}"))
     assert metrics["corloc"] >= 0.7 and metrics["map"] >= 0.5
-    assert all(metrics[f"trust/{name}"] > 0.4 for name in CLASSES)
+    assert caplog.text.count("Too few photos are with it") == len(CLASSES)
 
 
 def test_negative_mining_localises_far_above_chance(configure, voc, tmp_path):

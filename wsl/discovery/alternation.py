@@ -69,7 +69,9 @@ class Alternation:
             Instances.join([boxes[i] for i in images]),
         )
         weighted = replace(found, score=(found.score / TYPICAL_SCORE).clamp(max=1))
-        targets = Targets(part.in_pixels(weighted), unknown=part.labels == UNKNOWN)
+        boxed = {image for image, own in self.feedback.corrected.items() if len(own.box)}
+        checked = [place for place, image in enumerate(images) if image in boxed]
+        targets = Targets(part.in_pixels(weighted), None, part.labels == UNKNOWN, checked)
         start = self.backbone, self.init, name, keep_classes
         return train_detector(self.run, part.photos, part.classes, targets, settings, *start)
 

@@ -95,3 +95,15 @@ def test_crops_find_rare_objects_and_outlast_a_small_correction():
     before = crops(0)
     assert sum(before.values()) > 0.7 * len(before)
     assert len(before.keys() & crops(2).keys()) > 0.9 * len(before)
+
+
+def test_checked_photos_get_more_crops_from_the_same_budget():
+    photos, settings = [photo(640, 480, str(n)) for n in range(400)], CascadeSettings()
+    boxes = [squares(one, 60, [[100, 100]]) for one in photos]
+    layout = choose_layout(photos, boxes, settings, STRIDE)
+    plain, drawn = (
+        draw_crops(photos, boxes, layout, settings, STRIDE, 0, checked)
+        for checked in ((), range(380, 400))
+    )
+    assert len(drawn) == len(plain) and {crop.image for crop in drawn} == set(range(400))
+    assert sum(crop.image >= 380 for crop in drawn) / len(drawn) == pytest.approx(0.3, abs=0.02)

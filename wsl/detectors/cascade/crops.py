@@ -26,6 +26,7 @@ LARGE_SHARE, CONTEXT = 0.9, 1.5  # a crop is this many times as long as this sha
 MAX_CROP = 448  # pixels; larger ones would be too few
 ZOOM, STRETCH = 0.3, 0.1  # the logarithms of a crop's scale and shape vary by this much either way
 OBJECT_SHARE = 0.8  # of crops are moved onto a box. The others show what the background is
+CHECKED_SHARE = 0.3  # of crops show the photos that a person boxed, or the rest would drown them
 MOVE = 1 / 4  # of a crop. It moves by whole such steps, so a box that changes a little keeps it
 MIN_VISIBLE = 0.4  # a box with less of its area in the crop is ignored
 MIN_TILED_SIZE = 8  # pixels. A smaller box is left to a finer level of tiles
@@ -71,15 +72,22 @@ def draw_crops(
     settings: CascadeSettings | EdgeSettings,
     stride: int,
     seed: int,
+    checked: Sequence[int] = (),
 ) -> list[Crop]:
-    """Photos take turns. A crop depends only on the seed, its turn, its photo and those boxes."""
+    """Photos take turns, and the `checked` ones further turns. A crop depends only on the seed, its
+    turn, its photo and those boxes."""
     size = _crop_size(boxes, layout, settings, stride)
     count = round(settings.megapixels * 1e6 / math.prod(size))
     views = sum(len(layout.views(photo)) for photo in photos)
     count = min(max(count, len(photos)), settings.max_crops * views)
+    more = round(count * (CHECKED_SHARE - len(checked) / len(photos)))
+    more = min(max(more, 0), settings.max_crops * len(checked))
+    turns = [divmod(number, len(photos)) for number in range(max(count - more, len(photos)))]
+    turns += [
+        (-1 - number // len(checked), checked[number % len(checked)]) for number in range(more)
+    ]
     crops = []
-    for number in range(count):
-        turn, image = divmod(number, len(photos))
+    for turn, image in turns:
         photo, own = photos[image], boxes[image]
         draw = random.Random(f"{seed} {photo.digest} {turn}")
         view = _draw_view(photo, own.box[own.score > 0] * photo.extent, layout, size, draw)

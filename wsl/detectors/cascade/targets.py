@@ -1,5 +1,6 @@
 """What the detector learns from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -16,11 +17,13 @@ class Targets:
         boxes: their `score` is their weight in the loss, in [0, 1].
         ignored: areas that may hold objects of their class, or with `NO_LABEL` of any class.
         unknown: (photos, classes), true where a photo may hold objects that have no box.
+        checked: photos whose boxes a person gave. They get more crops than the rest.
     """
 
     boxes: Detections
     ignored: Boxes | None = None
     unknown: Tensor | None = None
+    checked: Sequence[int] = ()
 
     def by_photo(self, extents: Tensor) -> list[Instances]:
         """In fractions of each photo, and clipped to it. An ignored area has the weight 0."""

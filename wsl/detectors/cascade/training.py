@@ -126,7 +126,7 @@ def draw_examples(
         unknown = torch.zeros(len(photos), len(classes), dtype=torch.bool)
     return layout, [
         Example(crop, crop.holds(boxes[crop.image], layout), unknown[crop.image], None)
-        for crop in draw_crops(photos, boxes, layout, settings, stride, seed)
+        for crop in draw_crops(photos, boxes, layout, settings, stride, seed, targets.checked)
     ]
 
 

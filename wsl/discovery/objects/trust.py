@@ -30,7 +30,7 @@ def verdicts(terms: dict[str, Tensor], collection: Collection) -> dict[str, Verd
         trust = float((AT_ZERO + SLOPE * total[label]).clamp(0, 1))
         fault = advice[int(shortfall[:, label].argmax())]
         counts = len(collection.positives(label)), len(collection.negatives(label))
-        if trust < FAILED:
+        if trust < FAILED and counts[0] >= MIN_PHOTOS:  # fewer cannot show that they are alike
             result[name] = Verdict(trust, "failed", fault)
         elif min(counts) < MIN_PHOTOS:
             few = "with" if counts[0] < MIN_PHOTOS else "without"
