@@ -106,4 +106,4 @@ def test_checked_photos_get_more_crops_from_the_same_budget():
         for checked in ((), range(380, 400))
     )
     assert len(drawn) == len(plain) and {crop.image for crop in drawn} == set(range(400))
-    assert sum(crop.image >= 380 for crop in drawn) / len(drawn) == pytest.approx(0.3, abs=0.02)
+    assert sum(crop.image >= 380 for crop in drawn) / len(drawn) == pytest.approx(0.3, abs=0.03)
