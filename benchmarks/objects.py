@@ -100,6 +100,12 @@ def measure(folder: Path, given: argparse.Namespace) -> tuple[dict[str, float], 
     print(f"{folder.name}: AP50, tightness and trust of each row", np.round(judged, 3), sep="\n")
     print("Spearman with AP50: tightness {:.2f}, trust {:.2f}".format(*spearmanr(judged)[0][0, 1:]))
     drawn = truth[~truth.ignore]
+    counts = torch.zeros(collection.labels.shape, dtype=torch.long)
+    counts.index_put_((drawn.image, drawn.label), torch.tensor(1), accumulate=True)
+    counted = select(regions, miner.bags, scores.total, counts.maximum(collection.min_objects()))
+    for title, own in (("tags", found), ("true counts", counted)):
+        metrics = score_boxes(own, truth, collection.classes)
+        print(f"From {title}: AP50 {100 * metrics['map']:.1f}, recall {100 * metrics['found']:.1f}")
     plain = Detections(drawn.image, drawn.label, drawn.box, torch.ones(len(drawn))).by_image()
     fixed, parts = class_by_class(collection, BOXED), Instances.split(plain, count)
     known = {image: parts[image] for image in fixed}
