@@ -105,7 +105,8 @@ def _data_sets(home, sources):
     (home / "detections.json").write_text(files["test"])
     fixed = json.loads(files["trainval"])
     fixed["annotations"][0]["bbox"][2] -= 10
-    (home / "fixed.json").write_text(json.dumps(fixed))
+    for name in ("fixed.json", "corrections.json"):
+        (home / name).write_text(json.dumps(fixed))
     shutil.copytree(home / "photos", home / "coco/val2017")
     (home / "coco/annotations").mkdir()
     instances = files["trainval"].replace('"tree"', '"person"')

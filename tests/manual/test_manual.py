@@ -3,7 +3,6 @@
 import json
 import re
 import shlex
-import shutil
 from pathlib import Path
 from string import Template
 
@@ -106,7 +105,6 @@ def test_the_tutorial_and_its_notebook_end_in_an_onnx_file(execute, workspace):
     cells = json.loads(TUTORIAL.with_suffix(".ipynb").read_bytes())["cells"]
     code = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
     assert code == [block.strip() for language, block, _ in pieces if language == "python"]
-    shutil.copy(workspace / "fixed.json", workspace / "corrections.json")
     execute("wsl.TagsSettings.saved_kind = lambda *_: 'cascade'\n" + "\n".join(code), TUTORIAL)
     session = onnxruntime.InferenceSession(workspace / "model.onnx")
     assert [output.name for output in session.get_outputs()] == ["boxes", "labels", "scores"]
