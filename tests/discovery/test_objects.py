@@ -21,7 +21,7 @@ from wsl.discovery.objects.outlining import Outliner
 from wsl.discovery.objects.regions import FOUND, GUESS, Regions
 from wsl.discovery.objects.selection import select
 from wsl.discovery.objects.teaching import like_corrections
-from wsl.discovery.objects.trust import verdicts
+from wsl.discovery.objects.trust import AT_ZERO, FAULTS, SLOPE, SURE, confirmation, verdicts
 from wsl.discovery.sampling import sample_photos
 from wsl.engine.devices import CPU
 from wsl.jobs.train import train
@@ -99,6 +99,22 @@ def test_a_class_in_every_photo_is_boxed_but_not_called_good():
     found, judged = planted(classes=1)
     assert (box_iou(found.best()[0].box, WHOLES).amax(dim=1) > 0.8).all()
     assert judged["a"].grade != "good"
+
+
+@pytest.mark.parametrize(
+    ("mined", "seen", "grade"),
+    [(0.9, 1, "good"), (0.3, 0.95, "check"), (0.6, 1, "check"), (0.9, 0.6, "check"),
+     (0.5, 0.25, "failed")],
+)  # fmt: skip
+def test_a_verdict_weighs_mining_and_the_detector(mined, seen, grade):
+    image = torch.arange(10).repeat(2)
+    score = torch.tensor([SURE * seen, 0.01]).repeat_interleave(10)
+    confirmed = confirmation(Detections(image, 0 * image, ALL[:1].expand(20, 4), score), 1)
+    terms = dict.fromkeys(FAULTS, torch.tensor([(mined - AT_ZERO) / SLOPE / len(FAULTS)]))
+    collection = collection_of((torch.arange(20)[:, None] < 10).long())
+    verdict = verdicts(terms, collection, confirmed)["a"]
+    assert (verdict.grade, verdict.trust) == (grade, pytest.approx((mined + seen) / 2))
+    assert ("detector" in verdict.advice) == (seen < mined)
 
 
 def test_corrections_teach_the_other_photos_to_box_parts():

@@ -41,7 +41,7 @@ class Alternation:
         found, corrected = self.feedback.obeyed(mined, count), self.feedback.corrected
         open_ones = [i for i in range(count) if counts[i].any() and i not in corrected]
         quick = replace(self.settings, megapixels=QUICK * self.settings.megapixels)
-        for number in range(max(rounds, len(images) < count) if open_ones else 0):
+        for number in range(rounds if open_ones else 0):
             boxes = Instances.split(found, count)
             model = self._trained(boxes, images, quick, f"redrawing{number + 1}")
             with self.run.stage("redrawing"):

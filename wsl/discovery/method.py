@@ -26,6 +26,7 @@ from wsl.discovery.explain import explain_tokens, missing_tags
 from wsl.discovery.feedback import Feedback
 from wsl.discovery.guessing import Guesser
 from wsl.discovery.objects.stages import mine_objects
+from wsl.discovery.objects.trust import confirmation, verdicts
 from wsl.discovery.priority import to_fix
 from wsl.discovery.sampling import sample_photos
 from wsl.discovery.settings import TagsSettings
@@ -154,10 +155,14 @@ class Tags(Experiment[TagsSettings]):
         retagged = (uncorrected.labels != collection.labels).any(dim=1).nonzero()[:, 0].tolist()
         first = sorted({*feedback.images, *retagged})
         sample = sample_photos(collection, limits.photos, first, self.run.seed)
-        mined, self.verdicts = mine_objects(
+        mined, terms = mine_objects(
             self.extraction, collection, sample, guesser.examples, guessed, feedback
         )
-        return self._alternation(feedback).boxes(mined, sample, limits.rounds)
+        rounds = limits.rounds or int(len(sample) < len(collection.photos))
+        found = self._alternation(feedback).boxes(mined, sample, rounds)
+        confirmed = confirmation(found, len(collection.classes)) if rounds else None
+        self.verdicts = verdicts(terms, collection, confirmed)
+        return found
 
     def _alternation(self, feedback: Feedback) -> Alternation:
         assert self.guesser.voting is not None

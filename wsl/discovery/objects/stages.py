@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
+from torch import Tensor
 
 from wsl.core.boxes import Detections, Instances
 from wsl.core.collection import Collection
-from wsl.core.evidence import Verdict
 from wsl.discovery.examples import Example
 from wsl.discovery.feedback import Feedback
 from wsl.discovery.objects.miner import ObjectMiner
@@ -15,7 +15,6 @@ from wsl.discovery.objects.outlining import Outliner
 from wsl.discovery.objects.regions import Regions, read_regions
 from wsl.discovery.objects.selection import select
 from wsl.discovery.objects.teaching import like_corrections
-from wsl.discovery.objects.trust import verdicts
 from wsl.engine import ranks
 from wsl.regions.appearance import Appearance
 from wsl.regions.extraction import Extraction
@@ -44,15 +43,15 @@ def mine_objects(
     examples: Sequence[Example],
     guessed: Detections,
     feedback: Feedback,
-) -> tuple[Detections, dict[str, Verdict]]:
-    """Boxes in fractions, and a verdict on each class. Outside the `sample`, the guesses stay."""
+) -> tuple[Detections, dict[str, Tensor]]:
+    """Boxes in fractions, and each class's `terms`. Outside the `sample`, the guesses stay."""
     run, part = extraction.run, collection.with_photos(sample)
     everyones = Instances.split(guessed, len(examples))
     guesses, heat = [everyones[i] for i in sample], [examples[i].heat for i in sample]
     known = feedback.among(sample)
     regions = describe_photos(extraction, sample, guesses)
 
-    def mine() -> tuple[Detections, dict[str, Verdict]]:
+    def mine() -> tuple[Detections, dict[str, Tensor]]:
         miner = ObjectMiner(regions, part, heat, guesses, known, run.device, run.seed)
         scores = miner.scores()
         found = select(regions, miner.bags, scores.total, part.min_objects())
@@ -61,7 +60,7 @@ def mine_objects(
         others = guessed[~torch.isin(guessed.image, torch.tensor(sample))]
         score = others.score.where(scores.upheld[others.label], REFUTED * others.score)
         found = Detections.join([found, replace(others, score=score)]).by_image()
-        return found, verdicts(miner.terms(scores), collection)
+        return found, miner.terms(scores)
 
     with run.stage("mining"):
         return ranks.from_first(mine)
