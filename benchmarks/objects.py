@@ -103,8 +103,8 @@ def measure(folder: Path, given: argparse.Namespace) -> tuple[dict[str, float], 
     counts = torch.zeros(collection.labels.shape, dtype=torch.long)
     counts.index_put_((drawn.image, drawn.label), torch.tensor(1), accumulate=True)
     counted = select(regions, miner.bags, scores.total, counts.maximum(collection.min_objects()))
-    for title, own in (("tags", found), ("true counts", counted)):
-        metrics = score_boxes(own, truth, collection.classes)
+    for title, picks in (("tags", found), ("true counts", counted)):
+        metrics = score_boxes(picks, truth, collection.classes)
         print(f"From {title}: AP50 {100 * metrics['map']:.1f}, recall {100 * metrics['found']:.1f}")
     plain = Detections(drawn.image, drawn.label, drawn.box, torch.ones(len(drawn))).by_image()
     fixed, parts = class_by_class(collection, BOXED), Instances.split(plain, count)
