@@ -17,7 +17,8 @@ from PIL import Image
 
 from wsl.cli.config import settings_for
 
-# Two workers share the cores, so their idle threads must sleep. They inherit this.
+# Two workers share the cores, so each takes one, and idle threads must sleep. They inherit this.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -49,7 +49,7 @@ def test_negative_mining_localises_far_above_chance(configure, voc, tmp_path):
 
 def test_webly_with_fc7_runs_from_photos_to_predictions(configure, voc, real_data, tmp_path):
     options = ["experiment=webly", "features=fc7", "proposals.count=20", "refine.steps=100"]
-    metrics = train(configure("train", *voc, *options, f"out={tmp_path}"))
+    metrics = train(configure("train", *voc, *options, "data.split=few", f"out={tmp_path}"))
     assert metrics["corloc"] >= 0.3
     content, model = json.loads((tmp_path / "annotations.json").read_text()), wsl.load(tmp_path)
     best = max(content["annotations"], key=lambda item: item["score"])
