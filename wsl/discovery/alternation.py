@@ -35,7 +35,7 @@ class Alternation:
     init: CascadeModel | None
 
     def boxes(self, mined: Detections, sample: Sequence[int], rounds: int) -> Detections:
-        """The first cascade learns from the `sample` alone. Photos outside it need a round."""
+        """The first cascade learns from the `sample` alone."""
         collection, images = self.collection, list(sample)
         count, counts = len(collection.photos), collection.min_objects()
         found, corrected = self.feedback.obeyed(mined, count), self.feedback.corrected

@@ -158,7 +158,7 @@ class Tags(Experiment[TagsSettings]):
         mined, terms = mine_objects(
             self.extraction, collection, sample, guesser.examples, guessed, feedback
         )
-        rounds = limits.rounds or int(len(sample) < len(collection.photos))
+        rounds = limits.redrawings(len(collection.photos) - len(sample))
         found = self._alternation(feedback).boxes(mined, sample, rounds)
         confirmed = confirmation(found, len(collection.classes)) if rounds else None
         self.verdicts = verdicts(terms, collection, confirmed)

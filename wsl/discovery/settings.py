@@ -65,6 +65,10 @@ class ObjectSettings(Settings):
     rounds: Annotated[int, Range(0, 10)] = 1
     """How often a quick cascade learns from the boxes and draws them again."""
 
+    def redrawings(self, unmined: int) -> int:
+        """Photos outside the sample need a round to be boxed."""
+        return max(self.rounds, int(unmined > 0))
+
 
 @dataclass(frozen=True)
 class TagsSettings(MethodSettings):

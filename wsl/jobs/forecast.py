@@ -54,7 +54,7 @@ def _tags(settings: TagsSettings, everyone: int) -> list[Stage]:
             Stage("guesses", 0.05 * sample, 0.02 * sample),
             Stage("mining", 0.015 * sample),
         ]
-        for number in range(max(settings.objects.rounds, sample < photos)):
+        for number in range(settings.objects.redrawings(photos - sample)):
             stages += _cascade(settings.cascade, photos if number else sample, QUICK)
             stages.append(Stage("redrawing", 0.15 * photos))
     if detector.rounds and settings.saved_kind(photos) in ("cascade", "edge"):
