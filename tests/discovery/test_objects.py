@@ -196,8 +196,8 @@ def test_a_sample_keeps_corrected_photos_and_rare_classes(seed):
 
 def test_redrawing_adds_what_was_missed_and_keeps_a_box_for_every_tag():
     earlier = Instances(torch.tensor([0, 0, 1]), ALL[[0, 4, 5]], torch.tensor([0.8, 0.4, 0.5]))
-    boxes = torch.stack([ALL[0] + 0.02, ALL[1], ALL[5]])
-    seen = Instances(torch.tensor([0, 0, 2]), boxes, torch.tensor([0.9, 0.7, 0.9]))
+    boxes = torch.stack([ALL[0] + 0.02, ALL[1]])
+    seen = Instances(torch.tensor([0, 0]), boxes, torch.tensor([0.9, 0.7]))
     drawn = redrawn(earlier, seen, torch.tensor([1, 1, 0]))
     assert drawn.label.tolist() == [0, 0, 1]
     torch.testing.assert_close(drawn.box, torch.stack([ALL[0] + 0.01, ALL[1], ALL[5]]))

@@ -8,10 +8,13 @@ from torchvision.ops import batched_nms
 
 from wsl.core.boxes import Detections, Instances
 from wsl.core.collection import UNKNOWN, Collection
-from wsl.detectors.cascade.model import CascadeModel
+from wsl.detectors.cascade.features import can_store, store_views
+from wsl.detectors.cascade.layout import Layout
+from wsl.detectors.cascade.model import VIEWS, CascadeModel
 from wsl.detectors.cascade.settings import CascadeSettings
 from wsl.detectors.cascade.targets import Targets
 from wsl.detectors.cascade.training import train_detector
+from wsl.detectors.model import Stores
 from wsl.discovery.feedback import Feedback
 from wsl.discovery.settings import QUICK
 from wsl.discovery.streaming import counted, seen_in
@@ -23,9 +26,13 @@ EARLIER_SHARE = 0.3  # of a redrawn box's score comes from the box that it repla
 SAME_BOX, MAX_IOU = 0.5, 0.45  # the IoU from which two boxes are averaged, or one is dropped
 
 
-@dataclass(frozen=True)
+@dataclass
 class Alternation:
-    """Boxes are in fractions of their photos. They always obey the user's `feedback`."""
+    """Boxes are in fractions of their photos. They always obey the user's `feedback`.
+
+    Redrawing needs the features of every photo's views. So they are stored, and all cascades keep
+    the first one's `layout` and learn from cuts of them.
+    """
 
     run: Run
     collection: Collection
@@ -33,6 +40,8 @@ class Alternation:
     settings: CascadeSettings
     backbone: BackboneSpec
     init: CascadeModel | None
+    keep_classes: bool
+    layout: Layout | None = None
 
     def boxes(self, mined: Detections, sample: Sequence[int], rounds: int) -> Detections:
         """The first cascade learns from the `sample` alone."""
@@ -43,18 +52,25 @@ class Alternation:
         quick = replace(self.settings, megapixels=QUICK * self.settings.megapixels)
         for number in range(rounds if open_ones else 0):
             boxes = Instances.split(found, count)
-            model = self._trained(boxes, images, quick, f"redrawing{number + 1}")
+            model = self._trained(boxes, images, quick, f"redrawing{number + 1}", cuts=True)
+            self.layout = model.layout
             with self.run.stage("redrawing"):
-                seen = seen_in(self.run, model, collection, open_ones)
+                seen = seen_in(self.run, model, collection, open_ones, self._stored(model))
                 for image, own in zip(open_ones, seen, strict=True):
                     boxes[image] = redrawn(boxes[image], own, counts[image])
             found, images = self.feedback.obeyed(Instances.join(boxes), count), list(range(count))
         return found
 
-    def detector(self, found: Detections, keep_classes: bool) -> CascadeModel:
+    def detector(self, found: Detections) -> CascadeModel:
         count = len(self.collection.photos)
-        boxes = Instances.split(found, count)
-        return self._trained(boxes, list(range(count)), self.settings, "cascade", keep_classes)
+        boxes, cuts = Instances.split(found, count), self.layout is not None
+        return self._trained(boxes, list(range(count)), self.settings, "cascade", cuts)
+
+    def _stored(self, model: CascadeModel) -> Stores | None:
+        photos = self.collection.photos
+        if not can_store(model.layout, photos):
+            return None
+        return {VIEWS: store_views(self.run, model.features, model.layout, photos)}
 
     def _trained(
         self,
@@ -62,7 +78,7 @@ class Alternation:
         images: list[int],
         settings: CascadeSettings,
         name: str,
-        keep_classes: bool = False,
+        cuts: bool,
     ) -> CascadeModel:
         part, found = (
             self.collection.with_photos(images),
@@ -72,17 +88,16 @@ class Alternation:
         boxed = {image for image, own in self.feedback.corrected.items() if len(own.box)}
         checked = [place for place, image in enumerate(images) if image in boxed]
         targets = Targets(part.in_pixels(weighted), None, part.labels == UNKNOWN, checked)
-        start = self.backbone, self.init, name, keep_classes
+        start = self.backbone, self.init, name, self.keep_classes, self.layout, cuts
         return train_detector(self.run, part.photos, part.classes, targets, settings, *start)
 
 
 def redrawn(earlier: Instances, seen: Instances, counts: torch.Tensor) -> Instances:
-    """A photo's boxes, from its `earlier` ones and what a detector has `seen` in it.
+    """A photo's boxes, from its `earlier` ones and what a detector has `seen` of its tags.
 
     The detector finds what was missed and drops what fits no other photo, while the earlier boxes
     have the tighter edges. `counts` is the smallest number of each class's objects.
     """
-    seen = seen[counts[seen.label] > 0]
     iou, row = seen.iou(earlier).max(dim=1)
     matched = iou > SAME_BOX
     box = torch.cat([seen.box.lerp(earlier.box[row], matched[:, None] / 2), earlier.box])

@@ -2,7 +2,7 @@
 
 import logging
 from dataclasses import replace
-from functools import partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,6 @@ from wsl.core.evidence import renumbered
 from wsl.core.names import some_names
 from wsl.core.settings import plain
 from wsl.data.corrections import Corrections
-from wsl.data.store import Store
 from wsl.detectors.cascade.distilling import distil
 from wsl.detectors.cascade.model import CascadeModel, EdgeModel
 from wsl.detectors.model import Model, read_model
@@ -75,35 +74,27 @@ class Tags(Experiment[TagsSettings]):
         return collection
 
     def annotate(self) -> Detections:
-        given, guesser = self.collection.with_photos(self.sample), self.guesser
-        self.learnt = learnt = self.learnable(given)
-        kept, rows = list(map(given.classes.index, learnt.classes)), torch.tensor(self.sample)
-        whole = self.collection.with_classes(kept)
-        self.collection = whole = replace(
-            whole, labels=whole.labels.index_put((rows,), learnt.labels)
-        )
-        feedback = Feedback()
-        if (fixes := self.corrections) is not None:
-            feedback = Feedback(fixes.by_photo(whole), fixes.answers(whole)).among(self.sample)
+        uncorrected, guesser = self._settle_labels(), self.guesser
         self._tell_of_earlier_classes()
         if self.mines_objects:
-            before = self.tagged.labels[rows][:, kept]
-            uncorrected = learnt.labels.where(before == given.labels[:, kept], before)
-            found = self._objects(replace(learnt, labels=uncorrected), feedback)
+            found = self._objects(uncorrected)
         else:
-            found = feedback.obeyed(guesser.guess(learnt, feedback.corrected), len(rows))
+            guessed = guesser.guess(self.learnt, self.feedback.corrected)
+            found = self.feedback.obeyed(guessed, len(self.sample))
         guesser.take(found)
-        self.to_fix = partial(self._to_fix, found, feedback, self.extraction["whole"])
-        parts = [replace(found, image=rows[found.image])]
+        self.found, self.whole = found, self.extraction["whole"]  # a stage needs all ranks
+        parts = [replace(found, image=torch.tensor(self.sample)[found.image])]
         if guesser.voting is not None:
-            parts += self._others(self._save(found, feedback, guesser.voting))
-        return whole.in_pixels(Detections.join(parts).by_image() if parts[1:] else parts[0])
+            parts += self._others(self._save(guesser.voting))
+        return self.collection.in_pixels(
+            Detections.join(parts).by_image() if parts[1:] else parts[0]
+        )
 
     def explanations(self) -> dict[str, Any]:
         tokens, guesser, sample = self.extraction["tokens"], self.guesser, self.sample
         evidence = explain_tokens(guesser.examples, tokens, self.learnt)
         shown: dict[str, Any] = {"evidence": evidence.renumbered(sample)}
-        shown["to_fix"] = [sample[image] for image in self.to_fix()]
+        shown["to_fix"] = [sample[image] for image in self._to_fix()]
         if guesser.voting is not None and guesser.backbone.tail is None:  # else they are not stored
             voting = guesser.voting.to(self.run.device)
             scores = voting.presence(self.learnt.photos, {"tokens": tokens})
@@ -111,11 +102,25 @@ class Tags(Experiment[TagsSettings]):
             shown["missing_tags"] = renumbered(missing, sample)
         return shown
 
-    def _to_fix(self, found: Detections, feedback: Feedback, whole: Store) -> list[int]:
+    def _settle_labels(self) -> Collection:
+        """Set `learnt` and `feedback`, and leave `collection` only the classes that are learnt.
+        Returns `learnt` with its tags as they were before any correction."""
+        given, rows = self.collection.with_photos(self.sample), torch.tensor(self.sample)
+        self.learnt = learnt = self.learnable(given)
+        kept = list(map(given.classes.index, learnt.classes))
+        whole = self.collection.with_classes(kept)
+        whole = replace(whole, labels=whole.labels.index_put((rows,), learnt.labels))
+        self.collection, self.feedback = whole, Feedback()
+        if (fixes := self.corrections) is not None:
+            self.feedback = Feedback(fixes.by_photo(whole), fixes.answers(whole)).among(self.sample)
+        before = self.tagged.labels[rows][:, kept]
+        return replace(learnt, labels=learnt.labels.where(before == given.labels[:, kept], before))
+
+    def _to_fix(self) -> list[int]:
         """Without verdicts, all classes are trusted alike."""
-        looks = torch.stack(whole.read_many(self.learnt.digests(), "features"))
+        looks = torch.stack(self.whole.read_many(self.learnt.digests(), "features"))
         trust = [self.verdicts[n].trust if self.verdicts else 1.0 for n in self.learnt.classes]
-        return to_fix(found, looks, torch.tensor(trust), list(feedback.corrected))
+        return to_fix(self.found, looks, torch.tensor(trust), list(self.feedback.corrected))
 
     def _others(self, model: Model) -> list[Detections]:
         """The boxes of the tagged photos outside the sample, if there are any."""
@@ -146,10 +151,11 @@ class Tags(Experiment[TagsSettings]):
             voting = VotingModel.restore(content | content["heads"][0], torch.float32)
             return voting, CascadeModel.restore(content, torch.float32)
 
-    def _objects(self, uncorrected: Collection, feedback: Feedback) -> Detections:
+    def _objects(self, uncorrected: Collection) -> Detections:
         """Feedback teaches mining how far to trust the guesses, so these must not have seen it.
         That also leaves them, and SAM's work on them, in the cache for the next run."""
         collection, guesser, limits = self.learnt, self.guesser, self.settings.objects
+        feedback = self.feedback
         guesser.guess(uncorrected, {})
         guessed = guesser.retag(collection)
         retagged = (uncorrected.labels != collection.labels).any(dim=1).nonzero()[:, 0].tolist()
@@ -159,23 +165,24 @@ class Tags(Experiment[TagsSettings]):
             self.extraction, collection, sample, guesser.examples, guessed, feedback
         )
         rounds = limits.redrawings(len(collection.photos) - len(sample))
-        found = self._alternation(feedback).boxes(mined, sample, rounds)
+        found = self._alternation.boxes(mined, sample, rounds)
         confirmed = confirmation(found, len(collection.classes)) if rounds else None
         self.verdicts = verdicts(terms, collection, confirmed)
         return found
 
-    def _alternation(self, feedback: Feedback) -> Alternation:
+    @cached_property
+    def _alternation(self) -> Alternation:
         assert self.guesser.voting is not None
-        start = self.guesser.voting.spec, self.earlier_cascade
-        return Alternation(self.run, self.learnt, feedback, self.settings.cascade, *start)
+        start = self.guesser.voting.spec, self.earlier_cascade, self.keeps_classes
+        return Alternation(self.run, self.learnt, self.feedback, self.settings.cascade, *start)
 
-    def _save(self, found: Detections, feedback: Feedback, voting: VotingModel) -> Model:
+    def _save(self, voting: VotingModel) -> Model:
         """Returns the most accurate model. A cascade's file keeps the voting head too, from which
         `init` guesses in new photos."""
         if self.kind == voting.kind:
             self.run.write(FILE, voting.to_bytes())
             return voting
-        cascade = self._alternation(feedback).detector(found, self.keeps_classes)
+        cascade = self._alternation.detector(self.found)
         content = cascade.to_bytes(head_state=voting.content()["head_state"])
         if self.kind == EdgeModel.kind:
             self.run.write(TEACHER, content)

@@ -12,7 +12,7 @@ from wsl.core.collection import Collection, Photo
 from wsl.core.files import digest, fingerprint
 from wsl.core.progress import progress
 from wsl.data.store import Record
-from wsl.detectors.model import Model
+from wsl.detectors.model import Model, Stores
 from wsl.engine import ranks
 from wsl.engine.run import Run
 from wsl.regions.extraction import Extraction
@@ -23,13 +23,20 @@ KEPT = 0.3  # the score from which a further box counts as an object
 
 
 def seen_in(
-    run: Run, model: Model, collection: Collection, images: Sequence[int]
+    run: Run,
+    model: Model,
+    collection: Collection,
+    images: Sequence[int],
+    stores: Stores | None = None,
 ) -> Iterator[Instances]:
     """Each photo's boxes of its own tags. The model's classes begin with the collection's."""
-    key, counts = [digest(model.to_bytes()), str(model.dtype)], collection.min_objects()
+    key, counts = (
+        [digest(model.to_bytes()), str(model.dtype), list(stores or {})],
+        collection.min_objects(),
+    )
 
     def compute(photos: list[Photo], tags: list[list[int]], title: str | None) -> dict[str, Record]:
-        seen = ranks.shared(lambda own: model.detect(own, title=title), photos)
+        seen = ranks.shared(lambda own: model.detect(own, stores, title=title), photos)
         pairs = zip(seen, map(torch.tensor, tags), strict=True)
         return {"all": vars(Instances.join([one[torch.isin(one.label, k)] for one, k in pairs]))}
 

@@ -54,6 +54,7 @@ def train(random_backbone, cache, tmp_path_factory):
         folder=None,
         seed=0,
         keep_classes=False,
+        cuts=False,
         **changes,
     ):
         run = Run(folder or tmp_path_factory.mktemp("run"), cache, seed)
@@ -69,7 +70,7 @@ def train(random_backbone, cache, tmp_path_factory):
         targets = targets if isinstance(targets, Targets) else Targets(targets)
         settings = CascadeSettings(**small | changes)
         start = random_backbone(), init, "detector", keep_classes
-        return train_detector(run, photos, classes, targets, settings, *start)
+        return train_detector(run, photos, classes, targets, settings, *start, cuts=cuts)
 
     return make
 

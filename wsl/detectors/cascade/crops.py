@@ -29,21 +29,35 @@ OBJECT_SHARE = 0.8  # of crops are moved onto a box. The others show what the ba
 CHECKED_SHARE = 0.3  # of crops show the photos that a person boxed, or the rest would drown them
 MOVE = 1 / 4  # of a crop. It moves by whole such steps, so a box that changes a little keeps it
 MIN_VISIBLE = 0.4  # a box with less of its area in the crop is ignored
+FRESH_SHARE = 1 / 4  # of `megapixels` are crops however many cuts there are, as no cut is zoomed
 MIN_TILED_SIZE = 8  # pixels. A smaller box is left to a finer level of tiles
 
 
 @dataclass(frozen=True)
 class Crop:
-    """A view of photo number `image`."""
+    """A view of photo number `image`. A *cut* is whole cells of one of the layout's views, and
+    takes its features from that, so it costs no pass of the backbone."""
 
     image: int
     view: View
-    mirrored: bool
+    mirrored: bool = False
+    cut_from: View | None = None
 
     @property
     def key(self) -> str:
         view = self.view
         return fingerprint(view.photo.digest, view.window, view.size, self.mirrored)
+
+    @property
+    def source(self) -> Crop:
+        """What the backbone sees."""
+        return self if self.cut_from is None else Crop(self.image, self.cut_from)
+
+    def part_of(self, grid: Tensor) -> Tensor:
+        """Its own cells of the source's (rows, columns, channels)."""
+        place = self.source.view.from_photo(torch.tensor(self.view.window))
+        x1, y1, x2, y2 = (place * torch.tensor(grid.shape[1::-1] * 2)).round().int().tolist()
+        return grid[y1:y2, x1:x2]
 
     def holds(self, boxes: Instances, layout: Layout) -> Instances:
         """From the photo's boxes to the crop's, each in fractions of its own."""
@@ -73,27 +87,57 @@ def draw_crops(
     stride: int,
     seed: int,
     checked: Sequence[int] = (),
+    cuts: bool = False,
 ) -> list[Crop]:
     """Photos take turns, and the `checked` ones further turns. A crop depends only on the seed, its
-    turn, its photo and those boxes."""
+    turn, its photo and those boxes.
+
+    With `cuts`, the layout's views count towards `megapixels`, and cuts of them take the turns that
+    no crop is left for. Those differ in each epoch, so the result is all epochs' together.
+    """
     size = _crop_size(boxes, layout, settings, stride)
-    count = round(settings.megapixels * 1e6 / math.prod(size))
-    views = sum(len(layout.views(photo)) for photo in photos)
-    count = min(max(count, len(photos)), settings.max_crops * views)
-    more = round(count * (CHECKED_SHARE - len(checked) / len(photos)))
-    more = min(max(more, 0), settings.max_crops * len(checked))
-    turns = [divmod(number, len(photos)) for number in range(max(count - more, len(photos)))]
-    turns += [
+    views, budget = sum(len(layout.views(photo)) for photo in photos), settings.megapixels * 1e6
+    count = min(max(round(budget / math.prod(size)), len(photos)), settings.max_crops * views)
+    fresh = max(budget - views * math.prod(layout.size), FRESH_SHARE * budget)
+    share = fresh / math.prod(size) / count if cuts else 1
+    crops = []
+    for turn, image in _turns(len(photos), count, checked, settings.max_crops):
+        photo, own = photos[image], boxes[image]
+        name, objects = f"{seed} {photo.digest}", own.box[own.score > 0] * photo.extent
+        draw = random.Random(f"{name} {turn}")
+        view = _draw_view(photo, objects, layout, size, draw)
+        crop = Crop(image, view, (turn + random.Random(name).getrandbits(1)) % 2 == 1)
+        is_cut = turn >= 0 and random.Random(f"{name} {turn} cut").random() >= share
+        for _ in range(settings.epochs if cuts else 1):
+            if is_cut:
+                view = _draw_view(photo, objects, layout, size, draw, varied=False)
+                crop = _nearest_cut(image, view, layout, stride)
+            crops.append(crop)
+    return crops
+
+
+def _turns(
+    photos: int, count: int, checked: Sequence[int], max_crops: int
+) -> list[tuple[int, int]]:
+    """Each crop's turn and photo. The further turns of `checked` photos count down from -1."""
+    more = round(count * (CHECKED_SHARE - len(checked) / photos))
+    more = min(max(more, 0), max_crops * len(checked))
+    return [divmod(number, photos) for number in range(max(count - more, photos))] + [
         (-1 - number // len(checked), checked[number % len(checked)]) for number in range(more)
     ]
-    crops = []
-    for turn, image in turns:
-        photo, own = photos[image], boxes[image]
-        draw = random.Random(f"{seed} {photo.digest} {turn}")
-        view = _draw_view(photo, own.box[own.score > 0] * photo.extent, layout, size, draw)
-        mirrored = (turn + random.Random(f"{seed} {photo.digest}").getrandbits(1)) % 2 == 1
-        crops.append(Crop(image, view, mirrored))
-    return crops
+
+
+def _nearest_cut(image: int, wanted: View, layout: Layout, stride: int) -> Crop:
+    """`wanted` has the scale of some of the layout's views."""
+    views, window = layout.views(wanted.photo), torch.tensor(wanted.window)
+    cells = torch.tensor(layout.size) // stride
+    own = torch.tensor(wanted.size) // stride
+    places = torch.stack([view.from_photo(window) for view in views]) * cells.repeat(2)
+    corners = places[:, :2].round().clamp(min=0).minimum(cells - own)
+    cuts = torch.cat([corners, corners + own], dim=1)
+    best = int((cuts - places).abs().sum(dim=1).argmin())
+    x1, y1, x2, y2 = views[best].to_photo(cuts[best] / cells.repeat(2)).tolist()
+    return Crop(image, View(wanted.photo, (x1, y1, x2, y2), wanted.size), cut_from=views[best])
 
 
 def _crop_size(
@@ -113,9 +157,14 @@ def _crop_size(
 
 
 def _draw_view(
-    photo: Photo, boxes: Tensor, layout: Layout, size: tuple[int, int], draw: random.Random
+    photo: Photo,
+    boxes: Tensor,
+    layout: Layout,
+    size: tuple[int, int],
+    draw: random.Random,
+    varied: bool = True,
 ) -> View:
-    zoom, stretch = draw.uniform(-ZOOM, ZOOM), draw.uniform(-STRETCH, STRETCH)
+    zoom, stretch = (varied * draw.uniform(-limit, limit) for limit in (ZOOM, STRETCH))
     x, y = draw.random() * photo.width, draw.random() * photo.height
     levels, box = layout.windows(photo), None
     window = draw.choice(levels)

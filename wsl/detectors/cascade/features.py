@@ -1,15 +1,20 @@
-"""What the frozen backbone makes of views, and the store of it for the training crops."""
+"""What the frozen backbone makes of views, and the store of it for crops and whole views."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import batched
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm
 
+from wsl.core.collection import Photo
 from wsl.core.errors import WslError
 from wsl.data.store import Record, Store
 from wsl.detectors.cascade.crops import Crop, render_crops
+from wsl.detectors.cascade.layout import Layout
+from wsl.detectors.cascade.settings import MAX_STORED
 from wsl.engine.batches import Batch, Loaded, stream_views
 from wsl.engine.filling import fill_store
 from wsl.engine.run import Run
@@ -51,23 +56,24 @@ class Features(nn.Module):
 
 
 def store_crops(run: Run, features: Features, crops: Sequence[Crop]) -> Store:
-    """Each crop's features under its key. Only those that the cache lacks are computed."""
+    """The features of each crop's source, under its key. Only what the cache lacks is computed."""
     described = {"revision": REVISION, "blocks": features.blocks}
     store = Store(
         run.cache, "crops", features.backbone.spec.settings(run.dtype) | described | {"size": None}
     )
 
-    def missing() -> list[list[Crop]]:
+    sources = {crop.source.key: crop.source for crop in crops}.values()
+
+    def missing() -> list[tuple[Crop, ...]]:
         groups: dict[int, list[Crop]] = defaultdict(list)
-        for crop in {crop.key: crop for crop in crops if crop.key not in store}.values():
-            groups[crop.image].append(crop)
+        for crop in sources:
+            if crop.key not in store:
+                groups[crop.image].append(crop)
         return [
-            own[start : start + CROPS_IN_HAND]
-            for own in groups.values()
-            for start in range(0, len(own), CROPS_IN_HAND)
+            part for own in groups.values() for part in batched(own, CROPS_IN_HAND, strict=False)
         ]
 
-    def load(group: list[Crop]) -> list[Loaded]:
+    def load(group: Sequence[Crop]) -> list[Loaded]:
         return [{"pixels": pixels} for pixels in render_crops(group)]
 
     def step(batch: Batch) -> Batch:
@@ -79,11 +85,22 @@ def store_crops(run: Run, features: Features, crops: Sequence[Crop]) -> Store:
             )
         return {"grid": (grids * STEPS_PER_UNIT).round().clamp(-127, 127).to(torch.int8)}
 
-    def make(groups: Sequence[list[Crop]]) -> Iterator[dict[str, Record]]:
+    def make(groups: Sequence[Sequence[Crop]]) -> Iterator[dict[str, Record]]:
         for number, rows in stream_views(load, step, groups, run.device, views=len(groups[0])):
             yield {crop.key: row for crop, row in zip(groups[number], rows, strict=True)}
 
     return fill_store(store, missing, make, "Extracting crops", SHARD_GROUPS)
+
+
+def can_store(layout: Layout, photos: Sequence[Photo]) -> bool:
+    """Whether the cache should hold the features of all their views."""
+    views = sum(len(layout.views(photo)) for photo in photos)
+    return views * math.prod(layout.size) <= 1e6 * MAX_STORED
+
+
+def store_views(run: Run, features: Features, layout: Layout, photos: Sequence[Photo]) -> Store:
+    views = [Crop(image, view) for image, one in enumerate(photos) for view in layout.views(one)]
+    return store_crops(run, features, views)
 
 
 def from_stored(grids: Tensor, dtype: torch.dtype) -> Tensor:

@@ -16,7 +16,8 @@ from wsl.core.collection import Photo
 from wsl.core.padding import NO_LABEL
 from wsl.core.views import View
 from wsl.detectors.cascade import decoding
-from wsl.detectors.cascade.features import Features
+from wsl.detectors.cascade.crops import Crop
+from wsl.detectors.cascade.features import Features, from_stored
 from wsl.detectors.cascade.head import Head
 from wsl.detectors.cascade.layout import Layout, render_views
 from wsl.detectors.cascade.network import MAX_PROPOSALS
@@ -25,7 +26,9 @@ from wsl.detectors.model import Model, Stores
 from wsl.engine.batches import Batch, Loaded, map_views
 from wsl.engine.devices import autocast
 from wsl.regions.backbone import BackboneSpec, SavedWeights
+from wsl.regions.extractor import Records
 
+VIEWS = "views"  # among `stores`, what `store_views` gave
 TILES_IN_HAND = 64  # of one photo, which is decoded again for the next so many
 
 
@@ -57,10 +60,15 @@ class CascadeOn[F: (Features, Pyramid)](Model):
             extent: (views, 4), each photo's width and height, twice.
             allowed: which classes to look for.
         """
-        grids, parts = self.features(pixels), []
+        return self._boxes(self.features(pixels), window, extent, allowed)
+
+    def _boxes(
+        self, grids: Tensor, window: Tensor, extent: Tensor, allowed: Tensor | None
+    ) -> Batch:
+        parts = []
         for head, labels in zip(self.heads, self.labels, strict=True):
-            label = torch.tensor(labels, device=pixels.device)
-            with autocast(pixels.device, self.dtype):
+            label = torch.tensor(labels, device=grids.device)
+            with autocast(grids.device, self.dtype):
                 scores, boxes = head.network(grids)
             if NO_LABEL in labels:
                 scores = scores * (label != NO_LABEL)
@@ -94,7 +102,9 @@ class CascadeOn[F: (Features, Pyramid)](Model):
         ]
         step, items = partial(self._step, allowed), [views for _, views in groups]
         most = max(map(len, items), default=1)
-        outputs = map_views(_load, step, items, self.device, title, views=most)
+        outputs = map_views(
+            partial(_load, (stores or {}).get(VIEWS)), step, items, self.device, title, views=most
+        )
         parts: list[list[Instances]] = [[] for _ in photos]
         for (image, _), rows in zip(groups, outputs, strict=True):
             parts[image] += map(Instances.unpadded, rows)
@@ -128,6 +138,9 @@ class CascadeOn[F: (Features, Pyramid)](Model):
         """With their saved weights."""
 
     def _step(self, allowed: Tensor | None, batch: Batch) -> Batch:
+        if "grid" in batch:
+            grids = from_stored(batch["grid"], self.dtype)
+            return self._boxes(grids, batch["window"], batch["extent"], allowed)
         return self(batch["pixels"], batch["window"], batch["extent"], allowed)
 
 
@@ -185,10 +198,14 @@ class EdgeModel(CascadeOn[Pyramid]):
         return features
 
 
-def _load(views: list[View]) -> list[Loaded]:
+def _load(stored: Records | None, views: list[View]) -> list[Loaded]:
+    if stored is None:
+        contents = [{"pixels": pixels} for pixels in render_views(views)]
+    else:
+        contents = [stored.read(Crop(0, view).key, "grid") for view in views]
     return [
-        {"pixels": pixels, "window": torch.tensor(view.window).float(), "extent": view.photo.extent}
-        for view, pixels in zip(views, render_views(views), strict=True)
+        content | {"window": torch.tensor(view.window).float(), "extent": view.photo.extent}
+        for view, content in zip(views, contents, strict=True)
     ]
 
 

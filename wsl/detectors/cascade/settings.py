@@ -7,6 +7,8 @@ from typing import Annotated
 from wsl.core.errors import WslError
 from wsl.core.settings import Range, Settings
 
+MAX_STORED = 1500  # megapixels of whole views have their features cached, in about 9 GB
+
 
 @dataclass(frozen=True)
 class ScaleSettings(Settings):

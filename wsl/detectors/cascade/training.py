@@ -19,7 +19,7 @@ from wsl.data.datamodule import Batches
 from wsl.data.store import Store
 from wsl.detectors.cascade.crops import Crop, draw_crops, render_crops
 from wsl.detectors.cascade.decoding import MIN_SCORE, final_boxes
-from wsl.detectors.cascade.features import Features, from_stored, store_crops
+from wsl.detectors.cascade.features import Features, can_store, from_stored, store_crops
 from wsl.detectors.cascade.head import Head
 from wsl.detectors.cascade.layout import Layout, choose_layout
 from wsl.detectors.cascade.losses import Wanted, assign_boxes, cascade_losses
@@ -59,7 +59,7 @@ class Example:
         """Its features if there is a store of them, and otherwise its pixels."""
         if self.store is None:
             return render_crops([self.crop])[0]
-        return self.store.read(self.crop.key, "grid")["grid"]
+        return self.crop.part_of(self.store.read(self.crop.source.key, "grid")["grid"])
 
 
 def train_detector(
@@ -72,6 +72,8 @@ def train_detector(
     init: CascadeModel | None = None,
     name: str = "detector",
     keep_classes: bool = False,
+    layout: Layout | None = None,
+    cuts: bool = False,
 ) -> CascadeModel:
     """The schedule is fixed and the last weights are kept, so nothing needs to be held out.
 
@@ -82,13 +84,17 @@ def train_detector(
         name: of the logs and the checkpoint.
         keep_classes: whether the result finds those classes too, as `init` does. If it has any,
             its layout is kept as well.
+        layout: by default, that which the boxes call for.
+        cuts: whether to learn from cuts of the photos' views, if the cache can hold those. It pays
+            where the model will box these photos, or a model with this layout has done so.
     """
     spec, depth = (init.spec, init.features.depth) if init else (backbone, settings.depth)
     width = init.heads[0].network.width if init else settings.width
     features = Features(_with_weights(spec), run.dtype, depth).to(run.device)
     kept = init if keep_classes and init and set(init.classes) - set(classes) else None
-    layout, examples = draw_examples(
-        photos, classes, targets, settings, features.stride, run.seed, kept.layout if kept else None
+    layout = kept.layout if kept else layout
+    layout, examples, epochs = draw_examples(
+        photos, classes, targets, settings, features.stride, run.seed, layout, cuts
     )
     with run.stage("crops"):
         store = store_crops(run, features, [example.crop for example in examples])
@@ -99,7 +105,7 @@ def train_detector(
         if init is not None:
             _inherit(network, classes, init.heads[0])
         module = Training(network, run.dtype, settings.learning_rate)
-        midpoint = learn(run, name, module, examples, settings, store.key)
+        midpoint = learn(run, name, module, examples, epochs, settings, store.key)
     head = Head(list(classes), network, midpoint)
     model = CascadeModel(features, [head], layout).to(run.device).eval()
     return model.keeping(kept) if kept else model
@@ -113,21 +119,25 @@ def draw_examples(
     stride: int,
     seed: int,
     layout: Layout | None = None,
-) -> tuple[Layout, list[Example]]:
-    """The layout, by default that which the boxes call for, and the crops at its scales."""
+    cuts: bool = False,
+) -> tuple[Layout, list[Example], int]:
+    """The layout, the crops at its scales, and how often to go through those."""
     boxes = targets.by_photo(torch.stack([photo.extent for photo in photos]))
     if not any(own.score.any() for own in boxes):
         raise WslError("There is no box to train the detector on. Check the labels.")
-    layout = layout or choose_layout(photos, boxes, settings, stride)
-    tiles = f", in tiles of {layout.tile} px" if layout.tile else ""
-    log.info("The detector sees photos at %d x %d px%s.", *layout.size, tiles)
+    if layout is None:
+        layout = choose_layout(photos, boxes, settings, stride)
+        tiles = f", in tiles of {layout.tile} px" if layout.tile else ""
+        log.info("The detector sees photos at %d x %d px%s.", *layout.size, tiles)
+    cuts = cuts and can_store(layout, photos)
     unknown = targets.unknown
     if unknown is None:
         unknown = torch.zeros(len(photos), len(classes), dtype=torch.bool)
-    return layout, [
+    examples = [
         Example(crop, crop.holds(boxes[crop.image], layout), unknown[crop.image], None)
-        for crop in draw_crops(photos, boxes, layout, settings, stride, seed, targets.checked)
+        for crop in draw_crops(photos, boxes, layout, settings, stride, seed, targets.checked, cuts)
     ]
+    return layout, examples, 1 if cuts else settings.epochs
 
 
 def learn(
@@ -135,13 +145,14 @@ def learn(
     name: str,
     module: Training,
     examples: Sequence[Example],
+    epochs: int,
     settings: CascadeSettings | EdgeSettings,
     source: str,
 ) -> float:
     """Train, and return the counting threshold. `source` names what the examples are read from."""
     batches = Batches(examples, settings.batch_size, run.seed, collate)
     inputs = [source, repr(settings), *map(_describe, examples)]
-    fit(run, name, module, batches, inputs, settings.epochs)
+    fit(run, name, module, batches, inputs, epochs)
     sample = examples[:: 1 + len(examples) // CALIBRATION_CROPS]
     return ranks.from_first(lambda: counting_threshold(module, sample))
 
