@@ -18,16 +18,17 @@ import torch
 from domains import BOXED, class_by_class, scored_classes
 from harness import config, source_of
 from scipy.stats import spearmanr
+from trust import report
 
 from wsl.core.boxes import Detections, Instances
 from wsl.discovery.feedback import Feedback
 from wsl.discovery.method import Tags
-from wsl.discovery.objects import trust
 from wsl.discovery.objects.cues import WEIGHTS
 from wsl.discovery.objects.miner import ObjectMiner, Scores
 from wsl.discovery.objects.selection import select
 from wsl.discovery.objects.stages import describe_photos
 from wsl.discovery.objects.teaching import like_corrections
+from wsl.discovery.objects.trust import verdicts
 from wsl.evaluation.localisation import corloc
 from wsl.evaluation.metrics import score_boxes
 from wsl.evaluation.tightness import tightness
@@ -39,7 +40,6 @@ WITHOUT = {
     "parts, wholes and groups": ("part", "whole", "group"),
     "heat contrast": ("contrast",),
 }
-POOR = 0.3  # the CorLoc under which a class must not be called good
 
 
 def ablations(miner: ObjectMiner) -> Iterator[tuple[str, ObjectMiner]]:
@@ -80,7 +80,7 @@ def measure(folder: Path, given: argparse.Namespace) -> tuple[dict[str, float], 
 
     def objectives(found: Detections, scores: Scores) -> list[float]:
         """What a sweep could maximise, beside what it should."""
-        extraction, judged = method.extraction, trust.verdicts(miner.terms(scores), collection)
+        extraction, judged = method.extraction, verdicts(miner.terms(scores), collection)
         means = torch.stack(extraction["whole"].read_many(collection.digests(), "features"))
         return [
             score_boxes(found, truth, collection.classes)["map"],
@@ -124,12 +124,7 @@ def report_trust(classes: list[np.ndarray]) -> None:
         held_out.append(np.polyval(np.polyfit(x, y, 1), own[:, 0]))
     estimate, (total, share) = np.concatenate(held_out), np.concatenate(classes).T
     print("Trust over all sets: slope {:.3f}, at zero {:.3f}".format(*np.polyfit(total, share, 1)))
-    print(f"Held out, over {len(share)} classes: Spearman {spearmanr(estimate, share)[0]:.2f}")
-    grades = np.digitize(estimate, [trust.FAILED, trust.GOOD])
-    for grade, name in enumerate(("failed", "check", "good")):
-        if len(own := share[grades == grade]):
-            poor = (own < POOR).sum()
-            print(f"{name}: {len(own)} classes, CorLoc {100 * own.mean():.0f}, {poor} of them poor")
+    report(estimate, share)
 
 
 def main() -> None:

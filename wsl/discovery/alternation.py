@@ -1,28 +1,28 @@
 """The cascade learns from the mined boxes, and then draws them again."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import torch
 from torchvision.ops import batched_nms
 
 from wsl.core.boxes import Detections, Instances
-from wsl.core.collection import UNKNOWN, Collection
+from wsl.core.collection import PRESENT, UNKNOWN, Collection
 from wsl.detectors.cascade.features import can_store, store_views
 from wsl.detectors.cascade.layout import Layout
 from wsl.detectors.cascade.model import VIEWS, CascadeModel
-from wsl.detectors.cascade.settings import CascadeSettings
+from wsl.detectors.cascade.settings import CascadeSettings, Source
 from wsl.detectors.cascade.targets import Targets
 from wsl.detectors.cascade.training import train_detector
-from wsl.detectors.model import Stores
 from wsl.discovery.feedback import Feedback
-from wsl.discovery.settings import QUICK
+from wsl.discovery.settings import for_redrawing
 from wsl.discovery.streaming import counted, seen_in
 from wsl.engine.run import Run
 from wsl.regions.backbone import BackboneSpec
 
 TYPICAL_SCORE = 0.7  # of a tag's best box. From here up, a box teaches at full weight
-EARLIER_SHARE = 0.3  # of a redrawn box's score comes from the box that it replaces
+MISSED = 0.7  # a tagged photo may hold more objects, so its background weighs so much less
+EARLIER_SHARE = 0.15  # of a redrawn box's score comes from the box that it replaces
 SAME_BOX, MAX_IOU = 0.5, 0.45  # the IoU from which two boxes are averaged, or one is dropped
 
 
@@ -30,8 +30,9 @@ SAME_BOX, MAX_IOU = 0.5, 0.45  # the IoU from which two boxes are averaged, or o
 class Alternation:
     """Boxes are in fractions of their photos. They always obey the user's `feedback`.
 
-    Redrawing needs the features of every photo's views. So they are stored, and all cascades keep
-    the first one's `layout` and learn from cuts of them.
+    Redrawing needs the features of every photo's views. They are stored, so that further rounds
+    cost no backbone: each goes on from the last one's model, keeps its `layout`, and learns from
+    cuts of those views.
     """
 
     run: Run
@@ -43,52 +44,50 @@ class Alternation:
     keep_classes: bool
     layout: Layout | None = None
 
-    def boxes(self, mined: Detections, sample: Sequence[int], rounds: int) -> Detections:
-        """The first cascade learns from the `sample` alone."""
+    def rounds(self, mined: Detections, sample: Sequence[int], count: int) -> Iterator[Detections]:
+        """The boxes at the start, and after each round. The first learns from the `sample` alone,
+        and is the only one if the views are too many to store."""
         collection, images = self.collection, list(sample)
-        count, counts = len(collection.photos), collection.min_objects()
-        found, corrected = self.feedback.obeyed(mined, count), self.feedback.corrected
-        open_ones = [i for i in range(count) if counts[i].any() and i not in corrected]
-        quick = replace(self.settings, megapixels=QUICK * self.settings.megapixels)
-        for number in range(rounds if open_ones else 0):
-            boxes = Instances.split(found, count)
-            model = self._trained(boxes, images, quick, f"redrawing{number + 1}", cuts=True)
-            self.layout = model.layout
+        photos, counts = collection.photos, collection.min_objects()
+        corrected = self.feedback.corrected
+        open_ones = [i for i in range(len(photos)) if counts[i].any() and i not in corrected]
+        yield (found := self.feedback.obeyed(mined, len(photos)))
+        for number in range(count if open_ones else 0):
+            settings, name = for_redrawing(self.settings, number), f"redrawing{number + 1}"
+            self.init = model = self._trained(found, images, settings, name, "cuts")
+            self.layout, boxes, stores = model.layout, Instances.split(found, len(photos)), {}
             with self.run.stage("redrawing"):
-                seen = seen_in(self.run, model, collection, open_ones, self._stored(model))
+                if can_store(model.layout, photos):
+                    stores[VIEWS] = store_views(self.run, model.features, model.layout, photos)
+                seen = seen_in(self.run, model, collection, open_ones, stores)
                 for image, own in zip(open_ones, seen, strict=True):
                     boxes[image] = redrawn(boxes[image], own, counts[image])
-            found, images = self.feedback.obeyed(Instances.join(boxes), count), list(range(count))
-        return found
+            yield (found := self.feedback.obeyed(Instances.join(boxes), len(photos)))
+            if not stores:
+                break
+            images = list(range(len(photos)))
 
     def detector(self, found: Detections) -> CascadeModel:
-        count = len(self.collection.photos)
-        boxes, cuts = Instances.split(found, count), self.layout is not None
-        return self._trained(boxes, list(range(count)), self.settings, "cascade", cuts)
-
-    def _stored(self, model: CascadeModel) -> Stores | None:
-        photos = self.collection.photos
-        if not can_store(model.layout, photos):
-            return None
-        return {VIEWS: store_views(self.run, model.features, model.layout, photos)}
+        images = list(range(len(self.collection.photos)))
+        source: Source = "both" if self.layout else "crops"
+        return self._trained(found, images, self.settings, "cascade", source)
 
     def _trained(
         self,
-        boxes: list[Instances],
+        found: Detections,
         images: list[int],
         settings: CascadeSettings,
         name: str,
-        cuts: bool,
+        source: Source,
     ) -> CascadeModel:
-        part, found = (
-            self.collection.with_photos(images),
-            Instances.join([boxes[i] for i in images]),
-        )
+        part, found = self.collection.with_photos(images), found.among(images)
         weighted = replace(found, score=(found.score / TYPICAL_SCORE).clamp(max=1))
         boxed = {image for image, own in self.feedback.corrected.items() if len(own.box)}
         checked = [place for place, image in enumerate(images) if image in boxed]
-        targets = Targets(part.in_pixels(weighted), None, part.labels == UNKNOWN, checked)
-        start = self.backbone, self.init, name, self.keep_classes, self.layout, cuts
+        unknown = (part.labels == UNKNOWN) + MISSED * (part.labels == PRESENT)
+        unknown[checked] = unknown[checked].floor()
+        targets = Targets(part.in_pixels(weighted), None, unknown, checked)
+        start = self.backbone, self.init, name, self.keep_classes, self.layout, source
         return train_detector(self.run, part.photos, part.classes, targets, settings, *start)
 
 

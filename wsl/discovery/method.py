@@ -165,10 +165,11 @@ class Tags(Experiment[TagsSettings]):
             self.extraction, collection, sample, guesser.examples, guessed, feedback
         )
         rounds = limits.redrawings(len(collection.photos) - len(sample))
-        found = self._alternation.boxes(mined, sample, rounds)
-        confirmed = confirmation(found, len(collection.classes)) if rounds else None
+        found = list(self._alternation.rounds(mined, sample, rounds))
+        # Later rounds learn from the detector's own boxes, and so confirm whatever it drew.
+        confirmed = confirmation(found[1], len(collection.classes)) if found[1:] else None
         self.verdicts = verdicts(terms, collection, confirmed)
-        return found
+        return found[-1]
 
     @cached_property
     def _alternation(self) -> Alternation:

@@ -1,7 +1,7 @@
 """The settings of `experiment=tags`, `tags_large` and `captions`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -10,7 +10,11 @@ from wsl.detectors.cascade.settings import CascadeSettings, EdgeSettings
 from wsl.webly.settings import ConceptSettings
 
 MAX_PHOTOS = 10_000_000
-QUICK = 1 / 2  # the share of the crops that a cascade gets if it only draws boxes
+
+
+def for_redrawing(settings: CascadeSettings, number: int) -> CascadeSettings:
+    """Half the epochs in round 0, and a quarter in those that go on from it."""
+    return replace(settings, epochs=max(settings.epochs // (4 if number else 2), 1))
 
 
 @dataclass(frozen=True)
@@ -62,8 +66,8 @@ class ObjectSettings(Settings):
     photos: Annotated[int, Range(0, 20_000)] = 1000
     """Objects are mined in at most so many, and the cascade boxes the others.
     With 0, the guesses are the result, and SAM is not used."""
-    rounds: Annotated[int, Range(0, 10)] = 1
-    """How often a quick cascade learns from the boxes and draws them again."""
+    rounds: Annotated[int, Range(0, 10)] = 3
+    """How often the cascade learns from the boxes and draws them again."""
 
     def redrawings(self, unmined: int) -> int:
         """Photos outside the sample need a round to be boxed."""
@@ -89,7 +93,9 @@ class TagsSettings(MethodSettings):
     objects: ObjectSettings = ObjectSettings()
     # Mining misses the smallest objects, so they are seen larger than its boxes call for. Only the
     # last blocks know kinds that vary as much as dogs do.
-    cascade: CascadeSettings = CascadeSettings(object_size=52, depth=1.0, megapixels=90, epochs=4)
+    cascade: CascadeSettings = CascadeSettings(
+        object_size=52, depth=1.0, megapixels=90, epochs=4, dropout=0.3
+    )
     edge: EdgeSettings = EdgeSettings()
 
     def learnt_photos(self, photos: int) -> int:

@@ -14,8 +14,8 @@ from wsl.core.settings import BackboneSettings
 from wsl.core.timeline import Stage
 from wsl.data.cache.eviction import room
 from wsl.data.source import listed
-from wsl.detectors.cascade.settings import CascadeSettings
-from wsl.discovery.settings import QUICK, TagsSettings
+from wsl.detectors.cascade.settings import CascadeSettings, Source, fresh_megapixels
+from wsl.discovery.settings import TagsSettings, for_redrawing
 from wsl.engine import ranks
 from wsl.engine.run import Run
 from wsl.jobs.settings import GB, JobSettings, PredictSettings, TrainSettings
@@ -29,6 +29,7 @@ if TYPE_CHECKING:  # scoring a file loads no network
 
 log = logging.getLogger(__name__)
 
+VIEW = 0.2  # megapixels: a guess at the cascade's view of a photo, which its boxes will decide
 WIDTHS = {"tiny": 192, "small": 384, "base": 768, "large": 1024, "huge": 1280, "giant": 1536}
 
 
@@ -47,6 +48,7 @@ def _tags(settings: TagsSettings, everyone: int) -> list[Stage]:
             Stage("detector", 0.004 * max(examples, detector.least_steps * detector.batch_size)),
             Stage("relabelling", 0.025 * photos),
         ]
+    source: Source = "crops"
     if sample := settings.mined_photos(photos):
         stages += [
             Stage("objects", 0.85 * sample, 0.05 * sample),
@@ -55,10 +57,18 @@ def _tags(settings: TagsSettings, everyone: int) -> list[Stage]:
             Stage("mining", 0.015 * sample),
         ]
         for number in range(settings.objects.redrawings(photos - sample)):
-            stages += _cascade(settings.cascade, photos if number else sample, QUICK)
-            stages.append(Stage("redrawing", 0.15 * photos))
+            source, (first, rest) = "both", (0, 0) if number else (sample, photos - sample)
+            stages += [
+                _crops(VIEW * first),
+                _learning(for_redrawing(settings.cascade, number), photos if number else sample),
+                _crops(VIEW * rest, "redrawing", 0.02 * photos),
+            ]
     if detector.rounds and settings.saved_kind(photos) in ("cascade", "edge"):
-        stages += _cascade(settings.cascade, photos)
+        budget = _megapixels(settings.cascade, photos)
+        stages += [
+            _crops(fresh_megapixels(source, budget, VIEW * photos)),
+            _learning(settings.cascade, photos),
+        ]
     if detector.rounds and detector.kind == "edge":
         passes = settings.edge.megapixels * settings.edge.epochs
         stages += [Stage("teaching", 0.15 * photos), Stage("edge", 0.6 * passes)]
@@ -67,13 +77,17 @@ def _tags(settings: TagsSettings, everyone: int) -> list[Stage]:
     return stages
 
 
-def _cascade(settings: CascadeSettings, photos: int, share: float = 1) -> list[Stage]:
+def _megapixels(settings: CascadeSettings, photos: int) -> float:
     least = photos * settings.min_size**2 / 1e6
-    megapixels = min(max(share * settings.megapixels, least), settings.max_crops * least)
-    return [
-        Stage("crops", 0.8 * megapixels, 6 * megapixels),
-        Stage("detector", 0.25 * megapixels * settings.epochs),
-    ]
+    return min(max(settings.megapixels, least), settings.max_crops * least)
+
+
+def _crops(megapixels: float, name: str = "crops", seconds: float = 0) -> Stage:
+    return Stage(name, seconds + 0.8 * megapixels, 6 * megapixels)
+
+
+def _learning(settings: CascadeSettings, photos: int) -> Stage:
+    return Stage("detector", 0.25 * _megapixels(settings, photos) * settings.epochs)
 
 
 def _mining(settings: MiningSettings, photos: int) -> list[Stage]:

@@ -54,7 +54,7 @@ def train(random_backbone, cache, tmp_path_factory):
         folder=None,
         seed=0,
         keep_classes=False,
-        cuts=False,
+        source="crops",
         **changes,
     ):
         run = Run(folder or tmp_path_factory.mktemp("run"), cache, seed)
@@ -70,7 +70,7 @@ def train(random_backbone, cache, tmp_path_factory):
         targets = targets if isinstance(targets, Targets) else Targets(targets)
         settings = CascadeSettings(**small | changes)
         start = random_backbone(), init, "detector", keep_classes
-        return train_detector(run, photos, classes, targets, settings, *start, cuts=cuts)
+        return train_detector(run, photos, classes, targets, settings, *start, source=source)
 
     return make
 

@@ -9,10 +9,10 @@ import torch
 from wsl.core.boxes import Instances
 from wsl.core.collection import Photo
 from wsl.detectors.cascade import features
-from wsl.detectors.cascade.crops import FRESH_SHARE, draw_crops
+from wsl.detectors.cascade.crops import draw_crops
 from wsl.detectors.cascade.layout import Layout
 from wsl.detectors.cascade.model import VIEWS
-from wsl.detectors.cascade.settings import CascadeSettings
+from wsl.detectors.cascade.settings import FRESH_SHARE, CascadeSettings
 from wsl.engine.run import Run
 
 STRIDE = 14
@@ -23,7 +23,7 @@ BOX = Instances(torch.tensor([0]), torch.tensor([[0.6, 0.3, 0.65, 0.38]]), torch
 
 def drawn(layout, count=60, settings=SETTINGS, checked=()):
     photos = [Photo(n, str(n), None, 1001, 733, str(n)) for n in range(count)]
-    return draw_crops(photos, [BOX] * count, layout, settings, STRIDE, 0, checked, cuts=True)
+    return draw_crops(photos, [BOX] * count, layout, settings, STRIDE, 0, checked, "both")
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -81,4 +81,4 @@ def test_stored_views_give_the_boxes_that_pixels_give(request, scenes, tmp_path,
 def test_views_that_would_flood_the_cache_are_not_stored(scenes, train, monkeypatch):
     monkeypatch.setattr(features, "MAX_STORED", 0)
     photos, boxes = scenes(4)
-    assert train(photos, boxes, cuts=True).to_bytes() == train(photos, boxes).to_bytes()
+    assert train(photos, boxes, source="cuts").to_bytes() == train(photos, boxes).to_bytes()

@@ -88,6 +88,17 @@ def test_ignored_areas_and_unknown_classes_teach_nothing(guess):
     assert (taught == torch.tensor(expected)).all()
 
 
+def test_a_partly_unknown_class_weighs_less_but_only_outside_its_boxes(guess):
+    sure = wanted((0, [0, 0, 4, 9], 1))
+    unsure = sure._replace(unknown=torch.tensor([[0.75, 0, 0]] * VIEWS))
+    full, less = (
+        torch.autograd.grad(guess_loss(guess, assign_cells(guess, CENTRES, one), one), guess.logits)
+        for one in (sure, unsure)
+    )
+    expected = torch.tensor([[1.0, 1, 1]] * 4 + [[0.25, 1, 1]] * 8).repeat(ROWS, 1)
+    torch.testing.assert_close(less[0], full[0] * expected)
+
+
 def test_pooling_is_roi_align_and_a_plain_mean(draw):
     cells, box = draw(1, ROWS, COLUMNS, 5), torch.tensor([[[2.0, 3, 7, 6]]])
     assert torch.allclose(box_means(cells, box)[0, 0], cells[0, 3:6, 2:7].mean(dim=(0, 1)))

@@ -20,7 +20,13 @@ from wsl.detectors.cascade.layout import (
     rounded,
     whole_cells,
 )
-from wsl.detectors.cascade.settings import CascadeSettings, EdgeSettings, ScaleSettings
+from wsl.detectors.cascade.settings import (
+    CascadeSettings,
+    EdgeSettings,
+    ScaleSettings,
+    Source,
+    fresh_megapixels,
+)
 
 LARGE_SHARE, CONTEXT = 0.9, 1.5  # a crop is this many times as long as this share of the boxes
 MAX_CROP = 448  # pixels; larger ones would be too few
@@ -29,7 +35,6 @@ OBJECT_SHARE = 0.8  # of crops are moved onto a box. The others show what the ba
 CHECKED_SHARE = 0.3  # of crops show the photos that a person boxed, or the rest would drown them
 MOVE = 1 / 4  # of a crop. It moves by whole such steps, so a box that changes a little keeps it
 MIN_VISIBLE = 0.4  # a box with less of its area in the crop is ignored
-FRESH_SHARE = 1 / 4  # of `megapixels` are crops however many cuts there are, as no cut is zoomed
 MIN_TILED_SIZE = 8  # pixels. A smaller box is left to a finer level of tiles
 
 
@@ -49,13 +54,13 @@ class Crop:
         return fingerprint(view.photo.digest, view.window, view.size, self.mirrored)
 
     @property
-    def source(self) -> Crop:
+    def seen(self) -> Crop:
         """What the backbone sees."""
         return self if self.cut_from is None else Crop(self.image, self.cut_from)
 
     def part_of(self, grid: Tensor) -> Tensor:
-        """Its own cells of the source's (rows, columns, channels)."""
-        place = self.source.view.from_photo(torch.tensor(self.view.window))
+        """Its own cells of the (rows, columns, channels) of what is `seen`."""
+        place = self.seen.view.from_photo(torch.tensor(self.view.window))
         x1, y1, x2, y2 = (place * torch.tensor(grid.shape[1::-1] * 2)).round().int().tolist()
         return grid[y1:y2, x1:x2]
 
@@ -87,19 +92,21 @@ def draw_crops(
     stride: int,
     seed: int,
     checked: Sequence[int] = (),
-    cuts: bool = False,
+    source: Source = "crops",
 ) -> list[Crop]:
     """Photos take turns, and the `checked` ones further turns. A crop depends only on the seed, its
     turn, its photo and those boxes.
 
-    With `cuts`, the layout's views count towards `megapixels`, and cuts of them take the turns that
-    no crop is left for. Those differ in each epoch, so the result is all epochs' together.
+    Cuts take the turns that the `source` leaves no crop for, but never a further one. They differ
+    in each epoch, so with them the result is all epochs' together.
     """
     size = _crop_size(boxes, layout, settings, stride)
-    views, budget = sum(len(layout.views(photo)) for photo in photos), settings.megapixels * 1e6
-    count = min(max(round(budget / math.prod(size)), len(photos)), settings.max_crops * views)
-    fresh = max(budget - views * math.prod(layout.size), FRESH_SHARE * budget)
-    share = fresh / math.prod(size) / count if cuts else 1
+    count = round(settings.megapixels * 1e6 / math.prod(size))
+    views = sum(len(layout.views(photo)) for photo in photos)
+    count = min(max(count, len(photos)), settings.max_crops * views)
+    fresh = fresh_megapixels(source, settings.megapixels, views * math.prod(layout.size) / 1e6)
+    cuts = source != "crops"
+    share = fresh * 1e6 / math.prod(size) / count if cuts else 1
     crops = []
     for turn, image in _turns(len(photos), count, checked, settings.max_crops):
         photo, own = photos[image], boxes[image]

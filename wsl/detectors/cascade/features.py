@@ -56,17 +56,17 @@ class Features(nn.Module):
 
 
 def store_crops(run: Run, features: Features, crops: Sequence[Crop]) -> Store:
-    """The features of each crop's source, under its key. Only what the cache lacks is computed."""
+    """The features of what is seen for each crop. Only what the cache lacks is computed."""
     described = {"revision": REVISION, "blocks": features.blocks}
     store = Store(
         run.cache, "crops", features.backbone.spec.settings(run.dtype) | described | {"size": None}
     )
 
-    sources = {crop.source.key: crop.source for crop in crops}.values()
+    distinct = {crop.seen.key: crop.seen for crop in crops}.values()
 
     def missing() -> list[tuple[Crop, ...]]:
         groups: dict[int, list[Crop]] = defaultdict(list)
-        for crop in sources:
+        for crop in distinct:
             if crop.key not in store:
                 groups[crop.image].append(crop)
         return [

@@ -32,8 +32,8 @@ class Wanted(NamedTuple):
 
 
 class Match(NamedTuple):
-    """For each guess: the `row` of its object, whether it `has` one, and the classes for which it
-    counts as `background` if not."""
+    """For each guess: the `row` of its object, whether it `has` one, and if not, its weight
+    as `background` for each class."""
 
     row: Tensor
     has: Tensor
@@ -91,9 +91,12 @@ def assign_boxes(boxes: Tensor, wanted: Wanted) -> Match:
 def _background(covered: Tensor, wanted: Wanted, classes: int) -> Tensor:
     """`covered` is (views, objects, guesses), and the result (views, guesses, classes)."""
     label = wanted.label[..., None]
-    hides = (label == torch.arange(classes, device=label.device)) | (label < 0)
-    hidden = covered.mT.float() @ (hides & (wanted.weight == 0)[..., None]).float()
-    return (hidden == 0) & ~wanted.unknown[:, None]
+    own = (label == torch.arange(classes, device=label.device)) | (label < 0)
+    ignored, boxed = (
+        covered.mT.float() @ (own & rows[..., None]).float() > 0
+        for rows in (wanted.weight == 0, wanted.weight > 0)
+    )
+    return ~ignored * (1 - wanted.unknown[:, None].float() * ~boxed)
 
 
 def guess_loss(guess: Guess, match: Match, wanted: Wanted) -> Tensor:
@@ -105,7 +108,7 @@ def guess_loss(guess: Guess, match: Match, wanted: Wanted) -> Tensor:
     target = own * quality[..., None]
     focal = binary_cross_entropy_with_logits(guess.logits, target, reduction="none")
     focal = focal * (guess.logits.sigmoid() - target).square()
-    counted = torch.where(match.has[..., None], weight[..., None], match.background.float())
+    counted = torch.where(match.has[..., None], weight[..., None], match.background)
     misfit = generalized_box_iou_loss(guess.boxes, box).where(match.has, 0)
     total = (focal * counted).sum() + BOX_WEIGHT * (misfit * quality * weight).sum()
     return total / (quality * weight).sum().clamp(min=1)

@@ -2,12 +2,20 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from wsl.core.errors import WslError
 from wsl.core.settings import Range, Settings
 
+type Source = Literal["crops", "both", "cuts"]  # of the examples that a cascade learns from
+
 MAX_STORED = 1500  # megapixels of whole views have their features cached, in about 9 GB
+FRESH_SHARE = 1 / 4  # of `megapixels` are crops however many cuts there are, as no cut is zoomed
+
+
+def fresh_megapixels(source: Source, budget: float, views: float) -> float:
+    """How much of the `budget` is crops, if the photos' `views` have so many megapixels."""
+    return {"crops": budget, "both": max(budget - views, FRESH_SHARE * budget), "cuts": 0}[source]
 
 
 @dataclass(frozen=True)
@@ -46,6 +54,8 @@ class CascadeSettings(ScaleSettings):
     """Passes over the crops."""
     batch_size: Annotated[int, Range(1, 1024)] = 4
     learning_rate: Annotated[float, Range(0, 1)] = 0.005
+    dropout: Annotated[float, Range(0, 0.9)] = 0
+    """The share of the backbone's channels that each example hides."""
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,8 @@ class Targets:
     Args:
         boxes: their `score` is their weight in the loss, in [0, 1].
         ignored: areas that may hold objects of their class, or with `NO_LABEL` of any class.
-        unknown: (photos, classes), true where a photo may hold objects that have no box.
+        unknown: (photos, classes), from 0 to 1: how much less the rest of a photo weighs as
+            background, since it may hold objects that have no box.
         checked: photos whose boxes a person gave. They get more crops than the rest.
     """
 

@@ -26,7 +26,7 @@ from wsl.detectors.cascade.losses import Wanted, assign_boxes, cascade_losses
 from wsl.detectors.cascade.model import CascadeModel
 from wsl.detectors.cascade.muon import Muon
 from wsl.detectors.cascade.network import Cascade
-from wsl.detectors.cascade.settings import CascadeSettings, EdgeSettings
+from wsl.detectors.cascade.settings import CascadeSettings, EdgeSettings, Source
 from wsl.detectors.cascade.targets import Targets
 from wsl.engine import ranks
 from wsl.engine.batches import Batch, map_batches
@@ -59,7 +59,7 @@ class Example:
         """Its features if there is a store of them, and otherwise its pixels."""
         if self.store is None:
             return render_crops([self.crop])[0]
-        return self.crop.part_of(self.store.read(self.crop.source.key, "grid")["grid"])
+        return self.crop.part_of(self.store.read(self.crop.seen.key, "grid")["grid"])
 
 
 def train_detector(
@@ -73,7 +73,7 @@ def train_detector(
     name: str = "detector",
     keep_classes: bool = False,
     layout: Layout | None = None,
-    cuts: bool = False,
+    source: Source = "crops",
 ) -> CascadeModel:
     """The schedule is fixed and the last weights are kept, so nothing needs to be held out.
 
@@ -85,8 +85,8 @@ def train_detector(
         keep_classes: whether the result finds those classes too, as `init` does. If it has any,
             its layout is kept as well.
         layout: by default, that which the boxes call for.
-        cuts: whether to learn from cuts of the photos' views, if the cache can hold those. It pays
-            where the model will box these photos, or a model with this layout has done so.
+        source: cuts pay where the model will box these photos, or one with this layout has done
+            so. If the cache cannot hold their views, it learns from crops.
     """
     spec, depth = (init.spec, init.features.depth) if init else (backbone, settings.depth)
     width = init.heads[0].network.width if init else settings.width
@@ -94,7 +94,7 @@ def train_detector(
     kept = init if keep_classes and init and set(init.classes) - set(classes) else None
     layout = kept.layout if kept else layout
     layout, examples, epochs = draw_examples(
-        photos, classes, targets, settings, features.stride, run.seed, layout, cuts
+        photos, classes, targets, settings, features.stride, run.seed, layout, source
     )
     with run.stage("crops"):
         store = store_crops(run, features, [example.crop for example in examples])
@@ -104,7 +104,7 @@ def train_detector(
             network = Cascade(features.channels, len(classes), width)
         if init is not None:
             _inherit(network, classes, init.heads[0])
-        module = Training(network, run.dtype, settings.learning_rate)
+        module = Training(network, run.dtype, settings.learning_rate, settings.dropout)
         midpoint = learn(run, name, module, examples, epochs, settings, store.key)
     head = Head(list(classes), network, midpoint)
     model = CascadeModel(features, [head], layout).to(run.device).eval()
@@ -119,7 +119,7 @@ def draw_examples(
     stride: int,
     seed: int,
     layout: Layout | None = None,
-    cuts: bool = False,
+    source: Source = "crops",
 ) -> tuple[Layout, list[Example], int]:
     """The layout, the crops at its scales, and how often to go through those."""
     boxes = targets.by_photo(torch.stack([photo.extent for photo in photos]))
@@ -129,15 +129,17 @@ def draw_examples(
         layout = choose_layout(photos, boxes, settings, stride)
         tiles = f", in tiles of {layout.tile} px" if layout.tile else ""
         log.info("The detector sees photos at %d x %d px%s.", *layout.size, tiles)
-    cuts = cuts and can_store(layout, photos)
+    source = source if can_store(layout, photos) else "crops"
     unknown = targets.unknown
     if unknown is None:
         unknown = torch.zeros(len(photos), len(classes), dtype=torch.bool)
     examples = [
         Example(crop, crop.holds(boxes[crop.image], layout), unknown[crop.image], None)
-        for crop in draw_crops(photos, boxes, layout, settings, stride, seed, targets.checked, cuts)
+        for crop in draw_crops(
+            photos, boxes, layout, settings, stride, seed, targets.checked, source
+        )
     ]
-    return layout, examples, 1 if cuts else settings.epochs
+    return layout, examples, settings.epochs if source == "crops" else 1
 
 
 def learn(
@@ -147,11 +149,11 @@ def learn(
     examples: Sequence[Example],
     epochs: int,
     settings: CascadeSettings | EdgeSettings,
-    source: str,
+    origin: str,
 ) -> float:
-    """Train, and return the counting threshold. `source` names what the examples are read from."""
+    """Train, and return the counting threshold. `origin` names what the examples are read from."""
     batches = Batches(examples, settings.batch_size, run.seed, collate)
-    inputs = [source, repr(settings), *map(_describe, examples)]
+    inputs = [origin, repr(settings), *map(_describe, examples)]
     fit(run, name, module, batches, inputs, epochs)
     sample = examples[:: 1 + len(examples) // CALIBRATION_CROPS]
     return ranks.from_first(lambda: counting_threshold(module, sample))
@@ -160,13 +162,16 @@ def learn(
 class Training(LightningModule):
     rate_key = "cascade.learning_rate"
 
-    def __init__(self, network: Cascade, precision: torch.dtype, rate: float) -> None:
+    def __init__(
+        self, network: Cascade, precision: torch.dtype, rate: float, dropout: float = 0
+    ) -> None:
         super().__init__()
         self.network, self.precision, self.rate = network, precision, rate
+        self.dropout = nn.Dropout2d(dropout)
 
     def grids(self, crops: Tensor) -> Tensor:
         """From a stack of what examples read."""
-        return from_stored(crops, self.precision)
+        return self.dropout(from_stored(crops, self.precision).movedim(3, 1)).movedim(1, 3)
 
     def forward(self, batch: Batch) -> Batch:
         """The final boxes of crops."""
@@ -219,15 +224,16 @@ def collate(examples: Sequence[Example]) -> dict[str, Any]:
 def counting_threshold(module: Training, examples: Sequence[Example]) -> float:
     """The raw score above which these crops have as many boxes as they have objects.
 
-    A box in an ignored area or of an unknown class may be right, and is left out.
+    An object counts by its weight, or each round of redrawing would add to the last one's weak
+    boxes. A box in an ignored area or of an unknown class may be right, and is left out.
     """
     device = module.device
     rows = map_batches(lambda e: {"crops": e.read()}, module, examples, device, decodes=False)
     label, box, score = (torch.stack([row[n] for row in rows]) for n in ("label", "box", "score"))
     wanted = _wanted(examples)
     match = assign_boxes(box, wanted)
-    counted = match.has | match.background.gather(2, label.clamp(min=0)[..., None])[..., 0]
-    objects = min(int((wanted.weight > 0).sum()), score.numel() - 1)
+    counted = match.has | (match.background.gather(2, label.clamp(min=0)[..., None])[..., 0] > 0)
+    objects = min(int(wanted.weight.sum()), score.numel() - 1)
     best = (score * counted).flatten().topk(objects + 1).values
     return max(best[-1].item(), MIN_MIDPOINT * best.median().item(), MIN_SCORE)
 
