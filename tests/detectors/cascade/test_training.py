@@ -12,6 +12,7 @@ import wsl
 from wsl.core.errors import WslError
 from wsl.detectors.cascade import features, model, training
 from wsl.detectors.cascade.targets import Targets
+from wsl.detectors.cascade.training import balance
 
 
 def found_share(detector, photos, truth):
@@ -111,3 +112,11 @@ def test_no_box_is_an_error(scenes, train):
     for useless in (truth[truth.image < 0], replace(truth, box=truth.box + 1000)):
         with pytest.raises(WslError, match="no box"):
             train(photos, useless)
+
+
+def test_the_threshold_counts_weak_objects_less_but_keeps_all_that_were_learnt_by_heart():
+    tail = torch.linspace(0.9, 0.1, 801)
+    assert balance(tail, torch.ones(400)) == pytest.approx(0.5)
+    assert 0.55 < balance(tail, torch.full((400,), 0.5)) < 0.65
+    by_heart = torch.cat([torch.linspace(0.9, 0.8, 100), torch.full((500,), 0.1)])
+    assert balance(by_heart, torch.full((100,), 0.7)) < 0.4

@@ -222,20 +222,28 @@ def collate(examples: Sequence[Example]) -> dict[str, Any]:
 
 
 def counting_threshold(module: Training, examples: Sequence[Example]) -> float:
-    """The raw score above which these crops have as many boxes as they have objects.
-
-    An object counts by its weight, or each round of redrawing would add to the last one's weak
-    boxes. A box in an ignored area or of an unknown class may be right, and is left out.
-    """
+    """The `balance` of these crops. A box in an ignored area or of an unknown class may be right,
+    and is left out."""
     device = module.device
     rows = map_batches(lambda e: {"crops": e.read()}, module, examples, device, decodes=False)
     label, box, score = (torch.stack([row[n] for row in rows]) for n in ("label", "box", "score"))
     wanted = _wanted(examples)
     match = assign_boxes(box, wanted)
     counted = match.has | (match.background.gather(2, label.clamp(min=0)[..., None])[..., 0] > 0)
-    objects = min(int(wanted.weight.sum()), score.numel() - 1)
-    best = (score * counted).flatten().topk(objects + 1).values
-    return max(best[-1].item(), MIN_MIDPOINT * best.median().item(), MIN_SCORE)
+    return balance((score * counted).flatten(), wanted.weight)
+
+
+def balance(scores: Tensor, weights: Tensor) -> float:
+    """The score above which there are as many boxes as objects.
+
+    Objects can be counted by their number or by their `weights`, and this is the geometric mean of
+    both results. Over rounds of redrawing, the first alone adds ever more weak boxes, and the
+    second loses ever more sure ones.
+    """
+    objects = min(int((weights > 0).sum()), len(scores) - 1)
+    best = scores.topk(objects + 1).values
+    middle = (best[-1] * best[min(int(weights.sum()), objects)]).sqrt()
+    return max(middle.item(), MIN_MIDPOINT * best.median().item(), MIN_SCORE)
 
 
 def _wanted(examples: Sequence[Example]) -> Wanted:
