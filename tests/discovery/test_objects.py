@@ -206,7 +206,7 @@ def test_redrawing_adds_what_was_missed_and_keeps_a_box_for_every_tag():
 
 QUICK = ["heat.rounds=1", "collages.most=0", "detector.rounds=1", "detector.least_steps=0"]
 QUICK += ["cascade.min_size=96", "cascade.max_size=96", "cascade.max_crops=1", "cascade.epochs=1"]
-QUICK += ["cascade.width=24", "objects.photos=3"]
+QUICK += ["cascade.width=24", "objects.photos=3", "objects.rounds=1"]
 
 
 def test_the_whole_recipe_with_one_class_a_blank_photo_and_a_correction(

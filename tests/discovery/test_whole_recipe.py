@@ -13,6 +13,7 @@ from torch.nn.functional import avg_pool2d
 import wsl
 from wsl.data import store
 from wsl.data.readers.demo import read_demo
+from wsl.detectors.cascade import features
 from wsl.discovery import streaming
 from wsl.jobs.train import train
 from wsl.regions.pooling import box_masks
@@ -20,7 +21,7 @@ from wsl.regions.sam import CELLS, MASK_STEPS, Embedding
 
 QUICK = """data.images=10 heat.rounds=1 collages.least=2 detector.rounds=1 detector.least_steps=0
 detector.zoom=false cascade.min_size=96 cascade.max_size=96 cascade.object_size=8 cascade.width=24
-cascade.max_crops=1 cascade.epochs=1""".split()  # noqa: SIM905
+cascade.max_crops=1 cascade.epochs=1 objects.rounds=1""".split()  # noqa: SIM905
 STEPS = CELLS * MASK_STEPS
 
 
@@ -79,6 +80,21 @@ def test_photos_beyond_the_sample_are_boxed_but_not_cached(fit, tmp_path):
     held = records(tmp_path / "run-cache")
     assert held["tokens"] == held["objects"] == held["appearance"] == 6 and held["crops"] <= 12
     assert -1 <= metrics["tightness"] <= 1
+
+
+def test_further_rounds_cost_no_backbone_or_are_left_out(fit, tmp_path, monkeypatch):
+    passes, forward = [], features.Features.forward
+    monkeypatch.setattr(
+        features.Features, "forward", lambda own, x: (passes.extend(x), forward(own, x))[1]
+    )
+
+    def rounds(name):
+        out, _ = fit(name, "report=false", "objects.rounds=3", "detector.kind=voting")
+        return len(list(out.glob("checkpoints/redrawing*")))
+
+    assert rounds("stored") == 3 and len(passes) == 10
+    monkeypatch.setattr(features, "MAX_STORED", 0)
+    assert rounds("unstored") == 1
 
 
 def test_a_corrected_photo_is_learnt_from_wherever_it_lies(fit, tmp_path):

@@ -13,7 +13,7 @@ from wsl.jobs.train import train
 
 QUICK = ["data.images=8", "heat.rounds=1", "collages.least=2", "detector.least_steps=0"]
 QUICK += ["objects.photos=1", "cascade.max_size=96", "cascade.min_size=96", "cascade.max_crops=1"]
-QUICK += ["cascade.epochs=1", "cascade.width=24"]
+QUICK += ["cascade.epochs=1", "cascade.width=24", "objects.rounds=2"]
 BRIEF = {"data", "evaluation", "whole"}  # stages that no plan needs
 
 
