@@ -204,6 +204,15 @@ def test_redrawing_adds_what_was_missed_and_keeps_a_box_for_every_tag():
     assert len(redrawn(earlier, seen[seen.label < 0], torch.tensor([2, 1, 0])).box) == 3
 
 
+def test_a_further_box_counts_for_one_class_only():
+    first = Instances(torch.tensor([0, 1]), ALL[[0, 5]], torch.ones(2))
+    scores = torch.tensor([1, 1, 0.95, 0.9])
+    seen = Instances(torch.tensor([0, 1, 0, 1]), ALL[[0, 5, 1, 1]], scores)
+    for counts, sure in (([1, 1], [0, 0, 1]), ([1, 2], [0, 0, 1, 1])):
+        drawn = redrawn(first, seen, torch.tensor(counts))
+        assert sorted(drawn.label[drawn.score >= 0.5].tolist()) == sure
+
+
 QUICK = ["heat.rounds=1", "collages.most=0", "detector.rounds=1", "detector.least_steps=0"]
 QUICK += ["cascade.min_size=96", "cascade.max_size=96", "cascade.max_crops=1", "cascade.epochs=1"]
 QUICK += ["cascade.width=24", "objects.photos=3", "objects.rounds=1"]

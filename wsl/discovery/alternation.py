@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 from torchvision.ops import batched_nms
 
-from wsl.core.boxes import Detections, Instances
+from wsl.core.boxes import Detections, Instances, paired_iou
 from wsl.core.collection import PRESENT, UNKNOWN, Collection
 from wsl.detectors.cascade.features import can_store, store_views
 from wsl.detectors.cascade.layout import Layout
@@ -15,6 +15,7 @@ from wsl.detectors.cascade.settings import CascadeSettings, Source
 from wsl.detectors.cascade.targets import Targets
 from wsl.detectors.cascade.training import train_detector
 from wsl.discovery.feedback import Feedback
+from wsl.discovery.objects.selection import MAX_RIVAL_IOU
 from wsl.discovery.settings import for_redrawing
 from wsl.discovery.streaming import counted, seen_in
 from wsl.engine.run import Run
@@ -23,6 +24,7 @@ from wsl.regions.backbone import BackboneSpec
 TYPICAL_SCORE = 0.7  # of a tag's best box. From here up, a box teaches at full weight
 MISSED = 0.7  # a tagged photo may hold more objects, so its background weighs so much less
 EARLIER_SHARE = 0.15  # of a redrawn box's score comes from the box that it replaces
+BEATEN = 0.5  # of its score is left to a box where another class has a better one
 SAME_BOX, MAX_IOU = 0.5, 0.45  # the IoU from which two boxes are averaged, or one is dropped
 
 
@@ -95,7 +97,8 @@ def redrawn(earlier: Instances, seen: Instances, counts: torch.Tensor) -> Instan
     """A photo's boxes, from its `earlier` ones and what a detector has `seen` of its tags.
 
     The detector finds what was missed and drops what fits no other photo, while the earlier boxes
-    have the tighter edges. `counts` is the smallest number of each class's objects.
+    have the tighter edges. `counts` is the smallest number of each class's objects. Beyond
+    those, classes compete for a box.
     """
     iou, row = seen.iou(earlier).max(dim=1)
     matched = iou > SAME_BOX
@@ -105,4 +108,8 @@ def redrawn(earlier: Instances, seen: Instances, counts: torch.Tensor) -> Instan
         torch.cat([score, EARLIER_SHARE * earlier.score]),
         torch.cat([seen.label, earlier.label]),
     )
-    return counted(Instances(label, box, score)[batched_nms(box, score, label, MAX_IOU)], counts)
+    kept = Instances(label, box, score)[batched_nms(box, score, label, MAX_IOU)]
+    beaten = (paired_iou(kept.box[:, None], kept.box) > MAX_RIVAL_IOU).tril(-1).any(dim=1)
+    beaten &= kept.rank() >= counts[kept.label]
+    kept = replace(kept, score=kept.score.where(~beaten, BEATEN * kept.score))
+    return counted(kept.best_first(), counts)
