@@ -14,7 +14,7 @@ from wsl.core.collection import Collection, Photo
 from wsl.core.evidence import Answers
 from wsl.data.views import as_photo
 from wsl.detectors.cascade.model import CascadeModel
-from wsl.discovery.alternation import redrawn
+from wsl.discovery.alternation import redrawn, settled
 from wsl.discovery.feedback import Feedback
 from wsl.discovery.objects.miner import ObjectMiner
 from wsl.discovery.objects.outlining import Outliner
@@ -205,11 +205,10 @@ def test_redrawing_adds_what_was_missed_and_keeps_a_box_for_every_tag():
 
 
 def test_a_further_box_counts_for_one_class_only():
-    first = Instances(torch.tensor([0, 1]), ALL[[0, 5]], torch.ones(2))
     scores = torch.tensor([1, 1, 0.95, 0.9])
     seen = Instances(torch.tensor([0, 1, 0, 1]), ALL[[0, 5, 1, 1]], scores)
     for counts, sure in (([1, 1], [0, 0, 1]), ([1, 2], [0, 0, 1, 1])):
-        drawn = redrawn(first, seen, torch.tensor(counts))
+        drawn = settled(seen, torch.tensor(counts))
         assert sorted(drawn.label[drawn.score >= 0.5].tolist()) == sure
 
 

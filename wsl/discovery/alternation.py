@@ -62,10 +62,12 @@ class Alternation:
                 if can_store(model.layout, photos):
                     stores[VIEWS] = store_views(self.run, model.features, model.layout, photos)
                 seen = seen_in(self.run, model, collection, open_ones, stores)
+                last = number == count - 1 or not stores
                 for image, own in zip(open_ones, seen, strict=True):
-                    boxes[image] = redrawn(boxes[image], own, counts[image])
+                    drawn = redrawn(boxes[image], own, counts[image])
+                    boxes[image] = settled(drawn, counts[image]) if last else drawn
             yield (found := self.feedback.obeyed(Instances.join(boxes), len(photos)))
-            if not stores:
+            if last:
                 break
             images = list(range(len(photos)))
 
@@ -97,8 +99,7 @@ def redrawn(earlier: Instances, seen: Instances, counts: torch.Tensor) -> Instan
     """A photo's boxes, from its `earlier` ones and what a detector has `seen` of its tags.
 
     The detector finds what was missed and drops what fits no other photo, while the earlier boxes
-    have the tighter edges. `counts` is the smallest number of each class's objects. Beyond
-    those, classes compete for a box.
+    have the tighter edges. `counts` is the smallest number of each class's objects.
     """
     iou, row = seen.iou(earlier).max(dim=1)
     matched = iou > SAME_BOX
@@ -108,8 +109,12 @@ def redrawn(earlier: Instances, seen: Instances, counts: torch.Tensor) -> Instan
         torch.cat([score, EARLIER_SHARE * earlier.score]),
         torch.cat([seen.label, earlier.label]),
     )
-    kept = Instances(label, box, score)[batched_nms(box, score, label, MAX_IOU)]
-    beaten = (paired_iou(kept.box[:, None], kept.box) > MAX_RIVAL_IOU).tril(-1).any(dim=1)
-    beaten &= kept.rank() >= counts[kept.label]
-    kept = replace(kept, score=kept.score.where(~beaten, BEATEN * kept.score))
-    return counted(kept.best_first(), counts)
+    return counted(Instances(label, box, score)[batched_nms(box, score, label, MAX_IOU)], counts)
+
+
+def settled(boxes: Instances, counts: torch.Tensor) -> Instances:
+    """Beyond their `counts`, classes compete for the boxes, which come best first. This waits for
+    the last round, since the others mend wrong names only as long as the right one is on offer."""
+    beaten = (paired_iou(boxes.box[:, None], boxes.box) > MAX_RIVAL_IOU).tril(-1).any(dim=1)
+    beaten &= boxes.rank() >= counts[boxes.label]
+    return replace(boxes, score=boxes.score.where(~beaten, BEATEN * boxes.score))
