@@ -14,6 +14,7 @@ from wsl.detectors.cascade.model import VIEWS, CascadeModel
 from wsl.detectors.cascade.settings import CascadeSettings, Source
 from wsl.detectors.cascade.targets import Targets
 from wsl.detectors.cascade.training import train_detector
+from wsl.detectors.saved import THRESHOLD
 from wsl.discovery.feedback import Feedback
 from wsl.discovery.objects.selection import MAX_RIVAL_IOU
 from wsl.discovery.settings import for_redrawing
@@ -72,9 +73,10 @@ class Alternation:
             images = list(range(len(photos)))
 
     def detector(self, found: Detections) -> CascadeModel:
+        """At the default threshold it finds as many boxes as `found` has there."""
         images = list(range(len(self.collection.photos)))
         source: Source = "both" if self.layout else "crops"
-        return self._trained(found, images, self.settings, "cascade", source)
+        return self._trained(found, images, self.settings, "cascade", source, THRESHOLD)
 
     def _trained(
         self,
@@ -83,6 +85,7 @@ class Alternation:
         settings: CascadeSettings,
         name: str,
         source: Source,
+        sure: float = 0,
     ) -> CascadeModel:
         part, found = self.collection.with_photos(images), found.among(images)
         weighted = replace(found, score=(found.score / TYPICAL_SCORE).clamp(max=1))
@@ -90,7 +93,7 @@ class Alternation:
         checked = [place for place, image in enumerate(images) if image in boxed]
         unknown = (part.labels == UNKNOWN) + MISSED * (part.labels == PRESENT)
         unknown[checked] = unknown[checked].floor()
-        targets = Targets(part.in_pixels(weighted), None, unknown, checked)
+        targets = Targets(part.in_pixels(weighted), None, unknown, checked, sure / TYPICAL_SCORE)
         start = self.backbone, self.init, name, self.keep_classes, self.layout, source
         return train_detector(self.run, part.photos, part.classes, targets, settings, *start)
 

@@ -120,3 +120,11 @@ def test_the_threshold_counts_weak_objects_less_but_keeps_all_that_were_learnt_b
     assert 0.55 < balance(tail, torch.full((400,), 0.5)) < 0.65
     by_heart = torch.cat([torch.linspace(0.9, 0.8, 100), torch.full((500,), 0.1)])
     assert balance(by_heart, torch.full((100,), 0.7)) < 0.4
+
+
+def test_doubtful_boxes_raise_the_threshold_and_change_no_weight(scenes, train):
+    photos, truth = scenes(8)
+    boxes = replace(truth, score=torch.tensor([1, 0.4]).repeat(len(truth) // 2))
+    plain, strict = (train(photos, Targets(boxes, sure=sure)).heads[0] for sure in (0, 0.7))
+    assert strict.midpoint > plain.midpoint
+    torch.testing.assert_close(strict.state_dict(), plain.state_dict())

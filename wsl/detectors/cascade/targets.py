@@ -19,12 +19,14 @@ class Targets:
         unknown: (photos, classes), from 0 to 1: how much less the rest of a photo weighs as
             background, since it may hold objects that have no box.
         checked: photos whose boxes a person gave. They get more crops than the rest.
+        sure: a box under this weight teaches, but is no object to the counting threshold.
     """
 
     boxes: Detections
     ignored: Boxes | None = None
     unknown: Tensor | None = None
     checked: Sequence[int] = ()
+    sure: float = 0
 
     def by_photo(self, extents: Tensor) -> list[Instances]:
         """In fractions of each photo, and clipped to it. An ignored area has the weight 0."""

@@ -105,7 +105,7 @@ def train_detector(
         if init is not None:
             _inherit(network, classes, init.heads[0])
         module = Training(network, run.dtype, settings.learning_rate, settings.dropout)
-        midpoint = learn(run, name, module, examples, epochs, settings, store.key)
+        midpoint = learn(run, name, module, examples, epochs, settings, store.key, targets.sure)
     head = Head(list(classes), network, midpoint)
     model = CascadeModel(features, [head], layout).to(run.device).eval()
     return model.keeping(kept) if kept else model
@@ -150,13 +150,14 @@ def learn(
     epochs: int,
     settings: CascadeSettings | EdgeSettings,
     origin: str,
+    sure: float = 0,
 ) -> float:
     """Train, and return the counting threshold. `origin` names what the examples are read from."""
     batches = Batches(examples, settings.batch_size, run.seed, collate)
     inputs = [origin, repr(settings), *map(_describe, examples)]
     fit(run, name, module, batches, inputs, epochs)
     sample = examples[:: 1 + len(examples) // CALIBRATION_CROPS]
-    return ranks.from_first(lambda: counting_threshold(module, sample))
+    return ranks.from_first(lambda: counting_threshold(module, sample, sure))
 
 
 class Training(LightningModule):
@@ -221,7 +222,7 @@ def collate(examples: Sequence[Example]) -> dict[str, Any]:
     return {"crops": crops, "wanted": _wanted(share), "weight": weight}
 
 
-def counting_threshold(module: Training, examples: Sequence[Example]) -> float:
+def counting_threshold(module: Training, examples: Sequence[Example], sure: float) -> float:
     """The `balance` of these crops. A box in an ignored area or of an unknown class may be right,
     and is left out."""
     device = module.device
@@ -230,7 +231,7 @@ def counting_threshold(module: Training, examples: Sequence[Example]) -> float:
     wanted = _wanted(examples)
     match = assign_boxes(box, wanted)
     counted = match.has | (match.background.gather(2, label.clamp(min=0)[..., None])[..., 0] > 0)
-    return balance((score * counted).flatten(), wanted.weight)
+    return balance((score * counted).flatten(), wanted.weight * (wanted.weight >= sure))
 
 
 def balance(scores: Tensor, weights: Tensor) -> float:
