@@ -1,6 +1,6 @@
 """The cascade learns from the mined boxes, and then draws them again."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -47,15 +47,15 @@ class Alternation:
     keep_classes: bool
     layout: Layout | None = None
 
-    def rounds(self, mined: Detections, sample: Sequence[int], count: int) -> Iterator[Detections]:
-        """The boxes at the start, and after each round. The first learns from the `sample` alone,
-        and is the only one if the views are too many to store."""
+    def boxes(self, mined: Detections, sample: Sequence[int], rounds: int) -> Detections:
+        """The first round learns from the `sample` alone, and is the only one if the views are too
+        many to store."""
         collection, images = self.collection, list(sample)
         photos, counts = collection.photos, collection.min_objects()
         corrected = self.feedback.corrected
         open_ones = [i for i in range(len(photos)) if counts[i].any() and i not in corrected]
-        yield (found := self.feedback.obeyed(mined, len(photos)))
-        for number in range(count if open_ones else 0):
+        found = self.feedback.obeyed(mined, len(photos))
+        for number in range(rounds if open_ones else 0):
             settings, name = for_redrawing(self.settings, number), f"redrawing{number + 1}"
             self.init = model = self._trained(found, images, settings, name, "cuts")
             self.layout, boxes, stores = model.layout, Instances.split(found, len(photos)), {}
@@ -63,14 +63,15 @@ class Alternation:
                 if can_store(model.layout, photos):
                     stores[VIEWS] = store_views(self.run, model.features, model.layout, photos)
                 seen = seen_in(self.run, model, collection, open_ones, stores)
-                last = number == count - 1 or not stores
+                last = number == rounds - 1 or not stores
                 for image, own in zip(open_ones, seen, strict=True):
                     drawn = redrawn(boxes[image], own, counts[image])
                     boxes[image] = settled(drawn, counts[image]) if last else drawn
-            yield (found := self.feedback.obeyed(Instances.join(boxes), len(photos)))
+            found = self.feedback.obeyed(Instances.join(boxes), len(photos))
             if last:
                 break
             images = list(range(len(photos)))
+        return found
 
     def detector(self, found: Detections) -> CascadeModel:
         """At the default threshold it finds as many boxes as `found` has there."""

@@ -165,11 +165,10 @@ class Tags(Experiment[TagsSettings]):
             self.extraction, collection, sample, guesser.examples, guessed, feedback
         )
         rounds = limits.redrawings(len(collection.photos) - len(sample))
-        found = list(self._alternation.rounds(mined, sample, rounds))
-        # Later rounds learn from the detector's own boxes, and so confirm whatever it drew.
-        confirmed = confirmation(found[1], len(collection.classes)) if found[1:] else None
+        found = self._alternation.boxes(mined, sample, rounds)
+        confirmed = confirmation(found, len(collection.classes)) if rounds else None
         self.verdicts = verdicts(terms, collection, confirmed)
-        return found[-1]
+        return found
 
     @cached_property
     def _alternation(self) -> Alternation:
