@@ -123,8 +123,10 @@ def test_the_threshold_counts_weak_objects_less_but_keeps_all_that_were_learnt_b
 
 
 def test_doubtful_boxes_raise_the_threshold_and_change_no_weight(scenes, train):
-    photos, truth = scenes(8)
+    photos, truth = scenes(16)
     boxes = replace(truth, score=torch.tensor([1, 0.4]).repeat(len(truth) // 2))
-    plain, strict = (train(photos, Targets(boxes, sure=sure)).heads[0] for sure in (0, 0.7))
+    plain, strict = (
+        train(photos, Targets(boxes, sure=sure), epochs=2).heads[0] for sure in (0, 0.7)
+    )
     assert strict.midpoint > plain.midpoint
     torch.testing.assert_close(strict.state_dict(), plain.state_dict())
