@@ -29,7 +29,7 @@ from wsl.core.settings import plain, updated
 from wsl.data.source import Source
 from wsl.detectors.cascade.settings import CascadeSettings
 from wsl.detectors.cascade.targets import Targets
-from wsl.detectors.cascade.training import train_detector
+from wsl.detectors.cascade.training import Start, train_detector
 from wsl.detectors.model import Model
 from wsl.detectors.saved import FILE, THRESHOLD
 from wsl.evaluation.metrics import score_boxes
@@ -80,7 +80,7 @@ def from_boxes(source: Source, images: list[int], job: Any, changes: dict[str, A
         collection.classes,
         Targets(boxes[~truth.ignore], boxes[truth.ignore]),
         updated(CascadeSettings(), changes),
-        BackboneSpec(**plain(job.experiment.backbone)),
+        Start(BackboneSpec(**plain(job.experiment.backbone))),
     )
     run.write(FILE, model.to_bytes())
     return model

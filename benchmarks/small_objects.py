@@ -21,7 +21,7 @@ from wsl.core.settings import BackboneSettings, plain
 from wsl.data.images import describe_image
 from wsl.detectors.cascade.settings import CascadeSettings
 from wsl.detectors.cascade.targets import Targets
-from wsl.detectors.cascade.training import train_detector
+from wsl.detectors.cascade.training import Start, train_detector
 from wsl.detectors.saved import FILE, THRESHOLD
 from wsl.engine.devices import choose_device, choose_dtype
 from wsl.engine.run import Run
@@ -69,7 +69,7 @@ def main() -> None:
         BackboneSpec(**plain(BackboneSettings())),
     )
     with measured("Training"):
-        model = train_detector(run, photos, CLASSES, targets, settings, spec)
+        model = train_detector(run, photos, CLASSES, targets, settings, Start(spec))
     run.write(FILE, model.to_bytes())
     for size in SIZES[given.case]:
         (photo,), truth = scenes(given.out, size, range(TRAINING_PHOTOS, TRAINING_PHOTOS + 1))

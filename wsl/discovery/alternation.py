@@ -9,18 +9,16 @@ from torchvision.ops import batched_nms
 from wsl.core.boxes import Detections, Instances, paired_iou
 from wsl.core.collection import PRESENT, UNKNOWN, Collection
 from wsl.detectors.cascade.features import can_store, store_views
-from wsl.detectors.cascade.layout import Layout
 from wsl.detectors.cascade.model import VIEWS, CascadeModel
 from wsl.detectors.cascade.settings import CascadeSettings, Source
 from wsl.detectors.cascade.targets import Targets
-from wsl.detectors.cascade.training import train_detector
+from wsl.detectors.cascade.training import Start, train_detector
 from wsl.detectors.saved import THRESHOLD
 from wsl.discovery.feedback import Feedback
 from wsl.discovery.objects.selection import MAX_RIVAL_IOU
 from wsl.discovery.settings import for_redrawing
 from wsl.discovery.streaming import counted, seen_in
 from wsl.engine.run import Run
-from wsl.regions.backbone import BackboneSpec
 
 TYPICAL_SCORE = 0.7  # of a tag's best box. From here up, a box teaches at full weight
 MISSED = 0.7  # a tagged photo may hold more objects, so its background weighs so much less
@@ -34,7 +32,7 @@ class Alternation:
     """Boxes are in fractions of their photos. They always obey the user's `feedback`.
 
     Redrawing needs the features of every photo's views. They are stored, so that further rounds
-    cost no backbone: each goes on from the last one's model, keeps its `layout`, and learns from
+    cost no backbone: each goes on from the last one's model, keeps its layout, and learns from
     cuts of those views.
     """
 
@@ -42,10 +40,7 @@ class Alternation:
     collection: Collection
     feedback: Feedback
     settings: CascadeSettings
-    backbone: BackboneSpec
-    init: CascadeModel | None
-    keep_classes: bool
-    layout: Layout | None = None
+    start: Start
 
     def boxes(self, mined: Detections, sample: Sequence[int], rounds: int) -> Detections:
         """The first round learns from the `sample` alone, and is the only one if the views are too
@@ -57,8 +52,9 @@ class Alternation:
         found = self.feedback.obeyed(mined, len(photos))
         for number in range(rounds if open_ones else 0):
             settings, name = for_redrawing(self.settings, number), f"redrawing{number + 1}"
-            self.init = model = self._trained(found, images, settings, name, "cuts")
-            self.layout, boxes, stores = model.layout, Instances.split(found, len(photos)), {}
+            model = self._trained(found, images, settings, name, "cuts")
+            self.start = replace(self.start, model=model, layout=model.layout)
+            boxes, stores = Instances.split(found, len(photos)), {}
             with self.run.stage("redrawing"):
                 if can_store(model.layout, photos):
                     stores[VIEWS] = store_views(self.run, model.features, model.layout, photos)
@@ -76,7 +72,7 @@ class Alternation:
     def detector(self, found: Detections) -> CascadeModel:
         """At the default threshold it finds as many boxes as `found` has there."""
         images = list(range(len(self.collection.photos)))
-        source: Source = "both" if self.layout else "crops"
+        source: Source = "both" if self.start.layout else "crops"
         return self._trained(found, images, self.settings, "cascade", source, THRESHOLD)
 
     def _trained(
@@ -95,8 +91,9 @@ class Alternation:
         unknown = (part.labels == UNKNOWN) + MISSED * (part.labels == PRESENT)
         unknown[checked] = unknown[checked].floor()
         targets = Targets(part.in_pixels(weighted), None, unknown, checked, sure / TYPICAL_SCORE)
-        start = self.backbone, self.init, name, self.keep_classes, self.layout, source
-        return train_detector(self.run, part.photos, part.classes, targets, settings, *start)
+        return train_detector(
+            self.run, part.photos, part.classes, targets, settings, self.start, name, source
+        )
 
 
 def redrawn(earlier: Instances, seen: Instances, counts: torch.Tensor) -> Instances:

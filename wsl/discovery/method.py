@@ -17,6 +17,7 @@ from wsl.core.settings import plain
 from wsl.data.corrections import Corrections
 from wsl.detectors.cascade.distilling import distil
 from wsl.detectors.cascade.model import CascadeModel, EdgeModel
+from wsl.detectors.cascade.training import Start
 from wsl.detectors.model import Model, read_model
 from wsl.detectors.saved import FILE, TEACHER, model_file
 from wsl.detectors.voting.model import VotingModel
@@ -173,8 +174,8 @@ class Tags(Experiment[TagsSettings]):
     @cached_property
     def _alternation(self) -> Alternation:
         assert self.guesser.voting is not None
-        start = self.guesser.voting.spec, self.earlier_cascade, self.keeps_classes
-        return Alternation(self.run, self.learnt, self.feedback, self.settings.cascade, *start)
+        start = Start(self.guesser.voting.spec, self.earlier_cascade, self.keeps_classes)
+        return Alternation(self.run, self.learnt, self.feedback, self.settings.cascade, start)
 
     def _save(self, voting: VotingModel) -> Model:
         """Returns the most accurate model. A cascade's file keeps the voting head too, from which

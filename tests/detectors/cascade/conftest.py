@@ -7,7 +7,7 @@ from wsl.core.boxes import Detections
 from wsl.data.images import describe_image
 from wsl.detectors.cascade.settings import CascadeSettings
 from wsl.detectors.cascade.targets import Targets
-from wsl.detectors.cascade.training import train_detector
+from wsl.detectors.cascade.training import Start, train_detector
 from wsl.engine.run import Run
 
 COLOURS = {"red": (230, 30, 30), "blue": (30, 30, 230)}
@@ -69,8 +69,8 @@ def train(random_backbone, cache, tmp_path_factory):
         }
         targets = targets if isinstance(targets, Targets) else Targets(targets)
         settings = CascadeSettings(**small | changes)
-        start = random_backbone(), init, "detector", keep_classes
-        return train_detector(run, photos, classes, targets, settings, *start, source=source)
+        start = Start(random_backbone(), init, keep_classes)
+        return train_detector(run, photos, classes, targets, settings, start, source=source)
 
     return make
 

@@ -98,7 +98,7 @@ def draw_crops(
     turn, its photo and those boxes.
 
     Cuts take the turns that the `source` leaves no crop for, but never a further one. They differ
-    in each epoch, so with them the result is all epochs' together.
+    in each epoch, so with them a turn has a crop for each epoch.
     """
     size = _crop_size(boxes, layout, settings, stride)
     count = round(settings.megapixels * 1e6 / math.prod(size))

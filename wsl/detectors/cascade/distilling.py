@@ -47,12 +47,12 @@ def distil(
         network = Cascade(features.channels, len(classes), settings.width, EdgeModel.max_proposals)
     with run.stage("teaching"):
         targets = taught_targets(teacher, photos, absent)
-    layout, examples, epochs = draw_examples(
+    layout, examples, _ = draw_examples(
         photos, classes, targets, settings, features.stride, run.seed
     )
     with run.stage("edge"):
         module = Distilling(features, network, settings.learning_rate)
-        midpoint = learn(run, EdgeModel.kind, module, examples, epochs, settings, "pixels")
+        midpoint = learn(run, EdgeModel.kind, module, examples, settings, "pixels")
     head = Head(list(classes), network, midpoint)
     return EdgeModel(features, [head], layout).to(run.device).eval()
 

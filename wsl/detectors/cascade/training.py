@@ -62,38 +62,49 @@ class Example:
         return self.crop.part_of(self.store.read(self.crop.seen.key, "grid")["grid"])
 
 
+@dataclass(frozen=True)
+class Start:
+    """What a training goes on from.
+
+    Args:
+        backbone: a ViT. Its `size` plays no part, since the boxes decide that.
+        model: its backbone, depth and width replace those given. It passes on all its weights but
+            those of classes that are not trained.
+        keep_classes: whether the result finds those classes too, as `model` does. If it has any,
+            its layout is kept as well.
+        layout: by default, that which the boxes call for.
+    """
+
+    backbone: BackboneSpec
+    model: CascadeModel | None = None
+    keep_classes: bool = False
+    layout: Layout | None = None
+
+
 def train_detector(
     run: Run,
     photos: Sequence[Photo],
     classes: Sequence[str],
     targets: Targets,
     settings: CascadeSettings,
-    backbone: BackboneSpec,
-    init: CascadeModel | None = None,
+    start: Start,
     name: str = "detector",
-    keep_classes: bool = False,
-    layout: Layout | None = None,
     source: Source = "crops",
 ) -> CascadeModel:
     """The schedule is fixed and the last weights are kept, so nothing needs to be held out.
 
     Args:
-        backbone: a ViT. Its `size` plays no part, since the boxes decide that.
-        init: a model to go on from. Its backbone, depth and width replace those given. It passes
-            on all its weights but those of classes whose names are not in `classes`.
         name: of the logs and the checkpoint.
-        keep_classes: whether the result finds those classes too, as `init` does. If it has any,
-            its layout is kept as well.
-        layout: by default, that which the boxes call for.
         source: cuts pay where the model will box these photos, or one with this layout has done
             so. If the cache cannot hold their views, it learns from crops.
     """
-    spec, depth = (init.spec, init.features.depth) if init else (backbone, settings.depth)
+    init = start.model
+    spec, depth = (init.spec, init.features.depth) if init else (start.backbone, settings.depth)
     width = init.heads[0].network.width if init else settings.width
     features = Features(_with_weights(spec), run.dtype, depth).to(run.device)
-    kept = init if keep_classes and init and set(init.classes) - set(classes) else None
-    layout = kept.layout if kept else layout
-    layout, examples, epochs = draw_examples(
+    kept = init if start.keep_classes and init and set(init.classes) - set(classes) else None
+    layout = kept.layout if kept else start.layout
+    layout, examples, variants = draw_examples(
         photos, classes, targets, settings, features.stride, run.seed, layout, source
     )
     with run.stage("crops"):
@@ -105,7 +116,7 @@ def train_detector(
         if init is not None:
             _inherit(network, classes, init.heads[0])
         module = Training(network, run.dtype, settings.learning_rate, settings.dropout)
-        midpoint = learn(run, name, module, examples, epochs, settings, store.key, targets.sure)
+        midpoint = learn(run, name, module, examples, settings, store.key, variants, targets.sure)
     head = Head(list(classes), network, midpoint)
     model = CascadeModel(features, [head], layout).to(run.device).eval()
     return model.keeping(kept) if kept else model
@@ -121,7 +132,7 @@ def draw_examples(
     layout: Layout | None = None,
     source: Source = "crops",
 ) -> tuple[Layout, list[Example], int]:
-    """The layout, the crops at its scales, and how often to go through those."""
+    """The layout, the crops at its scales, and how many neighbouring ones are variants of one."""
     boxes = targets.by_photo(torch.stack([photo.extent for photo in photos]))
     if not any(own.score.any() for own in boxes):
         raise WslError("There is no box to train the detector on. Check the labels.")
@@ -139,7 +150,7 @@ def draw_examples(
             photos, boxes, layout, settings, stride, seed, targets.checked, source
         )
     ]
-    return layout, examples, settings.epochs if source == "crops" else 1
+    return layout, examples, 1 if source == "crops" else settings.epochs
 
 
 def learn(
@@ -147,15 +158,15 @@ def learn(
     name: str,
     module: Training,
     examples: Sequence[Example],
-    epochs: int,
     settings: CascadeSettings | EdgeSettings,
     origin: str,
+    variants: int = 1,
     sure: float = 0,
 ) -> float:
     """Train, and return the counting threshold. `origin` names what the examples are read from."""
-    batches = Batches(examples, settings.batch_size, run.seed, collate)
+    batches = Batches(examples, settings.batch_size, run.seed, collate, variants)
     inputs = [origin, repr(settings), *map(_describe, examples)]
-    fit(run, name, module, batches, inputs, epochs)
+    fit(run, name, module, batches, inputs, settings.epochs)
     sample = examples[:: 1 + len(examples) // CALIBRATION_CROPS]
     return ranks.from_first(lambda: counting_threshold(module, sample, sure))
 
