@@ -12,6 +12,7 @@ from torch.overrides import TorchFunctionMode
 import wsl
 from wsl.core.collection import Photo
 from wsl.core.views import View
+from wsl.data.datamodule import Batches
 from wsl.data.readers.demo import read_demo
 from wsl.data.source import assemble
 from wsl.data.views import as_photo, decode_photo, render
@@ -193,3 +194,13 @@ def test_a_training_step_opens_no_file(run, monkeypatch):
     monkeypatch.setattr(Detector, "training_step", without_files)
     run("run", "tags")
     assert all(isinstance(value, torch.Tensor | int | float) for value in batches_seen[0].values())
+
+
+def test_each_epoch_has_another_variant_of_every_item():
+    batches = Batches([(item, variant) for item in range(7) for variant in range(3)], 2, variants=3)
+    loader = batches.train_dataloader()
+    assert len(batches) == len(loader) == 4
+    for epoch in range(3):
+        loader.sampler.set_epoch(epoch)
+        served = [one for batch in loader for one in batch]
+        assert sorted(served) == [(item, epoch) for item in range(7)] != served

@@ -95,8 +95,17 @@ def test_a_partly_unknown_class_weighs_less_but_only_outside_its_boxes(guess):
         torch.autograd.grad(guess_loss(guess, assign_cells(guess, CENTRES, one), one), guess.logits)
         for one in (sure, unsure)
     )
-    expected = torch.tensor([[1.0, 1, 1]] * 4 + [[0.25, 1, 1]] * 8).repeat(ROWS, 1)
+    poor = box_iou(guess.boxes.flatten(0, 1), sure.box[0, :1]).view(VIEWS, -1) > losses.POOR_IOU
+    expected = torch.ones_like(full[0])
+    expected[..., 0] = torch.where((CENTRES[:, 0] < 4) | poor, 1, 0.25)
     torch.testing.assert_close(less[0], full[0] * expected)
+
+
+def test_a_loose_box_is_background_even_where_objects_may_have_been_missed():
+    known = wanted((0, [2, 2, 4, 4], 1))._replace(unknown=torch.full((VIEWS, CLASSES), 0.75))
+    loose, neighbour = [1.0, 1, 5, 5], [4.0, 2, 6, 4]
+    match = assign_boxes(torch.tensor([[loose, neighbour]] * VIEWS), known)
+    assert not match.has.any() and match.background[0, :, 0].tolist() == [1, 0.25]
 
 
 def test_pooling_is_roi_align_and_a_plain_mean(draw):

@@ -18,6 +18,8 @@ JITTER = (
 )
 MIN_IOU = 0.45  # a stage learns to mend a box that overlaps an object by more
 IGNORED_SHARE = 0.5  # a box with more of its area in an ignored one is no background
+# From this IoU a guess is a poor box of a known object, and not one of an object that was missed.
+POOR_IOU = 0.2
 BOX_WEIGHT = 2.0
 
 
@@ -76,25 +78,29 @@ def assign_cells(guess: Guess, centre: Tensor, wanted: Wanted) -> Match:
     only = chosen.sum(dim=2, keepdim=True) == 1
     claim, row = ((1 + overlap + only) * chosen).max(dim=1)
     covered = inside | (middle & (volume(wanted.box) > 0)[..., None])
-    return Match(row, claim > 0, _background(covered, wanted, guess.logits.shape[2]))
+    return Match(row, claim > 0, _background(covered, overlap, wanted))
 
 
 @torch.no_grad()
 def assign_boxes(boxes: Tensor, wanted: Wanted) -> Match:
     """A box answers for the object that it overlaps most."""
     objects, boxes = wanted.box[:, :, None], boxes[:, None]
-    overlap, row = (paired_iou(objects, boxes) * (wanted.weight > 0)[..., None]).max(dim=1)
+    overlap = paired_iou(objects, boxes)
+    best, row = (overlap * (wanted.weight > 0)[..., None]).max(dim=1)
     covered = intersection(objects, boxes) / volume(boxes).clamp(min=TINY) > IGNORED_SHARE
-    return Match(row, overlap > MIN_IOU, _background(covered, wanted, wanted.unknown.shape[1]))
+    return Match(row, best > MIN_IOU, _background(covered, overlap, wanted))
 
 
-def _background(covered: Tensor, wanted: Wanted, classes: int) -> Tensor:
-    """`covered` is (views, objects, guesses), and the result (views, guesses, classes)."""
-    label = wanted.label[..., None]
+def _background(covered: Tensor, overlap: Tensor, wanted: Wanted) -> Tensor:
+    """From (views, objects, guesses) to (views, guesses, classes)."""
+    label, classes = wanted.label[..., None], wanted.unknown.shape[1]
     own = (label == torch.arange(classes, device=label.device)) | (label < 0)
     ignored, boxed = (
-        covered.mT.float() @ (own & rows[..., None]).float() > 0
-        for rows in (wanted.weight == 0, wanted.weight > 0)
+        on.mT.float() @ (own & rows[..., None]).float() > 0
+        for on, rows in (
+            (covered, wanted.weight == 0),
+            (covered | (overlap > POOR_IOU), wanted.weight > 0),
+        )
     )
     return ~ignored * (1 - wanted.unknown[:, None].float() * ~boxed)
 
