@@ -14,7 +14,7 @@ from wsl.core.collection import Collection, Photo
 from wsl.core.evidence import Answers
 from wsl.data.views import as_photo
 from wsl.detectors.cascade.model import CascadeModel
-from wsl.discovery.alternation import redrawn, settled
+from wsl.discovery.alternation import redrawn, settled, snapped
 from wsl.discovery.feedback import Feedback
 from wsl.discovery.objects.miner import ObjectMiner
 from wsl.discovery.objects.outlining import Outliner
@@ -202,6 +202,16 @@ def test_redrawing_adds_what_was_missed_and_keeps_a_box_for_every_tag():
     assert drawn.label.tolist() == [0, 0, 1]
     torch.testing.assert_close(drawn.box, torch.stack([ALL[0] + 0.01, ALL[1], ALL[5]]))
     assert len(redrawn(earlier, seen[seen.label < 0], torch.tensor([2, 1, 0])).box) == 3
+
+
+def test_a_box_snaps_to_an_outline_only_within_half_a_cell():
+    outlines = torch.tensor([[0.1, 0.1, 0.2, 0.3], [0.6, 0.6, 0.61, 0.61]])
+    loose, longer = [0.09, 0.08, 0.21, 0.32], [0.1, 0.1, 0.23, 0.3]
+    beside_a_speck = [0.61, 0.61, 0.62, 0.62]
+    boxes = torch.tensor([loose, longer, beside_a_speck])
+    drawn, cell = Instances(torch.zeros(3).long(), boxes, torch.ones(3)), torch.tensor([0.04, 0.06])
+    assert torch.equal(snapped(drawn, outlines, cell).box, torch.cat([outlines[:1], boxes[1:]]))
+    assert torch.equal(snapped(drawn, outlines[:0], cell).box, boxes)
 
 
 def test_a_further_box_counts_for_one_class_only():

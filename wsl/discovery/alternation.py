@@ -1,6 +1,5 @@
 """The cascade learns from the mined boxes, and then draws them again."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -16,6 +15,7 @@ from wsl.detectors.cascade.training import Start, train_detector
 from wsl.detectors.saved import THRESHOLD
 from wsl.discovery.feedback import Feedback
 from wsl.discovery.objects.selection import MAX_RIVAL_IOU
+from wsl.discovery.objects.stages import Mined
 from wsl.discovery.settings import for_redrawing
 from wsl.discovery.streaming import counted, seen_in
 from wsl.engine.run import Run
@@ -42,14 +42,16 @@ class Alternation:
     settings: CascadeSettings
     start: Start
 
-    def boxes(self, mined: Detections, sample: Sequence[int], rounds: int) -> Detections:
-        """The first round learns from the `sample` alone, and is the only one if the views are too
-        many to store."""
-        collection, images = self.collection, list(sample)
+    def boxes(self, mined: Mined, rounds: int) -> Detections:
+        """The first round learns from the mined photos alone, and is the only one if the views are
+        too many to store."""
+        collection, images = self.collection, list(mined.outlines)
         photos, counts = collection.photos, collection.min_objects()
         corrected = self.feedback.corrected
         open_ones = [i for i in range(len(photos)) if counts[i].any() and i not in corrected]
-        found = self.feedback.obeyed(mined, len(photos))
+        taught = any(len(own.box) for own in corrected.values())  # where a box's edges belong
+        outlines = {} if taught else mined.outlines
+        found = self.feedback.obeyed(mined.boxes, len(photos))
         for number in range(rounds if open_ones else 0):
             settings, name = for_redrawing(self.settings, number), f"redrawing{number + 1}"
             model = self._trained(found, images, settings, name, "cuts")
@@ -62,6 +64,9 @@ class Alternation:
                 last = number == rounds - 1 or not stores
                 for image, own in zip(open_ones, seen, strict=True):
                     drawn = redrawn(boxes[image], own, counts[image])
+                    if image in outlines:
+                        cell = model.features.stride * model.layout.pixel(photos[image])
+                        drawn = snapped(drawn, outlines[image], cell)
                     boxes[image] = settled(drawn, counts[image]) if last else drawn
             found = self.feedback.obeyed(Instances.join(boxes), len(photos))
             if last:
@@ -111,6 +116,19 @@ def redrawn(earlier: Instances, seen: Instances, counts: torch.Tensor) -> Instan
         torch.cat([seen.label, earlier.label]),
     )
     return counted(Instances(label, box, score)[batched_nms(box, score, label, MAX_IOU)], counts)
+
+
+def snapped(boxes: Instances, outlines: torch.Tensor, cell: torch.Tensor) -> Instances:
+    """A box takes the place of an outline whose sides all lie within half a `cell` of its own.
+
+    The detector sees nothing finer, and errs on the large side. Over rounds that adds up, which
+    costs small objects most.
+    """
+    if not len(outlines):
+        return boxes
+    distance, row = ((boxes.box[:, None] - outlines).abs() / cell.repeat(2)).amax(dim=2).min(dim=1)
+    near = (distance < 1 / 2) & (paired_iou(boxes.box, outlines[row]) > MAX_IOU)
+    return replace(boxes, box=outlines[row].where(near[:, None], boxes.box))
 
 
 def settled(boxes: Instances, counts: torch.Tensor) -> Instances:

@@ -162,13 +162,13 @@ class Tags(Experiment[TagsSettings]):
         retagged = (uncorrected.labels != collection.labels).any(dim=1).nonzero()[:, 0].tolist()
         first = sorted({*feedback.images, *retagged})
         sample = sample_photos(collection, limits.photos, first, self.run.seed)
-        mined, terms = mine_objects(
+        mined = mine_objects(
             self.extraction, collection, sample, guesser.examples, guessed, feedback
         )
         rounds = limits.redrawings(len(collection.photos) - len(sample))
-        found = self._alternation.boxes(mined, sample, rounds)
+        found = self._alternation.boxes(mined, rounds)
         confirmed = confirmation(found, len(collection.classes)) if rounds else None
-        self.verdicts = verdicts(terms, collection, confirmed)
+        self.verdicts = verdicts(mined.terms, collection, confirmed)
         return found
 
     @cached_property

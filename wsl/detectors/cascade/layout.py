@@ -46,6 +46,10 @@ class Layout:
             sides.append(sides[-1] * LEVEL_STEP)
         return [(side, side) for side in sides]
 
+    def pixel(self, photo: Photo) -> Tensor:
+        """The width and height of the finest view's pixel, in fractions of the photo."""
+        return torch.tensor(self.windows(photo)[0]) / torch.tensor(self.size) / photo.extent[:2]
+
     def views(self, photo: Photo) -> list[View]:
         return [
             View(photo, (x, y, x + width, y + height), self.size)

@@ -34,9 +34,19 @@ def select(regions: Regions, bags: Bags, scores: Tensor, counts: Tensor) -> Dete
         picks += [(int(rows[tag]), region, bonus) for tag, region, bonus in chosen]
     row, region, bonus = map(torch.tensor, zip(*picks, strict=True))
     image = bags.image[row]
-    margin = MARGIN * (regions.origin[image, region, None] != GUESS) * torch.tensor([-1, -1, 1, 1])
-    box = (regions.box[image, region] + margin).clamp(0, 1)
+    box = _boxes(regions)[image, region]
     return Detections(image, bags.label[row], box, (odds[row, region] + bonus).sigmoid()).by_image()
+
+
+def outlines(regions: Regions) -> list[Tensor]:
+    """The boxes of each photo's masks."""
+    masked = regions.real & (regions.origin != GUESS)
+    return [box[rows] for box, rows in zip(_boxes(regions), masked, strict=True)]
+
+
+def _boxes(regions: Regions) -> Tensor:
+    margin = MARGIN * (regions.origin[..., None] != GUESS) * torch.tensor([-1, -1, 1, 1])
+    return (regions.box + margin).clamp(0, 1)
 
 
 def _greedy(

@@ -1,7 +1,7 @@
 """The stages that mine objects, in the order in which they run, on a bounded sample of photos."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -13,13 +13,22 @@ from wsl.discovery.feedback import Feedback
 from wsl.discovery.objects.miner import ObjectMiner
 from wsl.discovery.objects.outlining import Outliner
 from wsl.discovery.objects.regions import Regions, read_regions
-from wsl.discovery.objects.selection import select
+from wsl.discovery.objects.selection import outlines, select
 from wsl.discovery.objects.teaching import like_corrections
 from wsl.engine import ranks
 from wsl.regions.appearance import Appearance
 from wsl.regions.extraction import Extraction
 
 REFUTED = 0.3  # of its score is left to a guess whose class the sample did not uphold
+
+
+@dataclass(frozen=True)
+class Mined:
+    """Boxes in fractions, each class's `terms`, and the `outlines` of each photo that was mined."""
+
+    boxes: Detections
+    terms: dict[str, Tensor]
+    outlines: dict[int, Tensor]
 
 
 def describe_photos(extraction: Extraction, images: list[int], guesses: list[Instances]) -> Regions:
@@ -43,8 +52,8 @@ def mine_objects(
     examples: Sequence[Example],
     guessed: Detections,
     feedback: Feedback,
-) -> tuple[Detections, dict[str, Tensor]]:
-    """Boxes in fractions, and each class's `terms`. Outside the `sample`, the guesses stay."""
+) -> Mined:
+    """Outside the `sample`, the guesses stay."""
     run, part = extraction.run, collection.with_photos(sample)
     everyones = Instances.split(guessed, len(examples))
     guesses, heat = [everyones[i] for i in sample], [examples[i].heat for i in sample]
@@ -63,4 +72,4 @@ def mine_objects(
         return found, miner.terms(scores)
 
     with run.stage("mining"):
-        return ranks.from_first(mine)
+        return Mined(*ranks.from_first(mine), dict(zip(sample, outlines(regions), strict=True)))
