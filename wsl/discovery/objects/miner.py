@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -13,7 +12,7 @@ from wsl.discovery.feedback import Feedback
 from wsl.discovery.objects.cues import WEIGHTS, Bags, cues
 from wsl.discovery.objects.evidence import class_probabilities, embed
 from wsl.discovery.objects.likeness import Likeness, hard_negatives
-from wsl.discovery.objects.regions import OUTLINED, Regions
+from wsl.discovery.objects.regions import FOUND, OUTLINED, PADDING, Regions
 from wsl.discovery.objects.teaching import Lessons
 
 LIKENESS_WEIGHT, LIKENESS_ROUNDS = 3.0, 2
@@ -54,27 +53,28 @@ class ObjectMiner:
         self.lessons = Lessons(regions, bags, feedback)
         self.weights, self.rounds = torch.tensor(list(WEIGHTS.values())), LIKENESS_ROUNDS
 
-    @cached_property
-    def allowed(self) -> tuple[Tensor, Tensor]:
-        """The regions of each bag: without SAM's masks for the guesses, and with them."""
-        real = self.regions.real[self.bags.image]
-        return real & (self.regions.origin != OUTLINED)[self.bags.image], real
-
     def scores(self) -> Scores:
-        bags = self.bags
-        prior, likeness = self._scores(self.allowed[0], self.classes)
-        first = prior + LIKENESS_WEIGHT * likeness
-        best = first.argmax(dim=1, keepdim=True)
+        """A class chooses among all regions if its guesses are upheld, and else among SAM's own."""
+        bags, origin = self.bags, self.regions.origin[self.bags.image]
+        real, found = origin != PADDING, origin == FOUND
+        prior, likeness = self._scores(real & (origin != OUTLINED), self.classes, self.weights)
+        best = (prior + LIKENESS_WEIGHT * likeness).argmax(dim=1, keepdim=True)
         agreed, convincing = bags.guess.gather(1, best) > AGREES, bags.probability.gather(1, best)
         agreement = (self._by_class(agreed[:, 0]) / self._by_class(convincing[:, 0])).clamp(max=1)
-        tried = (agreement >= UPHELD) | (self._by_class(self.lessons.corrected) > 0)
-        prior, again = self._scores(self.allowed[1], self.classes[tried])
-        again = (likeness + again) / 2
-        second = prior + LIKENESS_WEIGHT * again
-        gain = self._by_class(self.lessons.fit_of(second) - self.lessons.fit_of(first))
-        upheld = tried & (agreement + gain >= UPHELD)
+        agrees, corrected = agreement >= UPHELD, self._by_class(self.lessons.corrected) > 0
+
+        prior, again = self._scores(real, self.classes[agrees | corrected], self.weights)
+        guided_likeness = (likeness + again) / 2
+        guided = prior + LIKENESS_WEIGHT * guided_likeness
+        own = found.where(found.any(dim=1, keepdim=True), real)
+        unguided = self.weights * torch.tensor([cue != "guess" for cue in WEIGHTS])
+        prior, likeness = self._scores(own, self.classes[~agrees | corrected], unguided)
+        alone = prior + LIKENESS_WEIGHT * likeness
+
+        gain = self._by_class(self.lessons.fit_of(guided) - self.lessons.fit_of(alone))
+        upheld = agreement + gain >= UPHELD
         rows = upheld[bags.label, None]
-        return Scores(second.where(rows, first), again.where(rows, likeness), upheld)
+        return Scores(guided.where(rows, alone), guided_likeness.where(rows, likeness), upheld)
 
     def terms(self, scores: Scores) -> dict[str, Tensor]:
         """Each class's mean of each term of its best regions' scores, at the usual weights."""
@@ -85,9 +85,9 @@ class ObjectMiner:
         bags = self._by_class(torch.ones(len(rows)))
         return {name: self._by_class(column) / bags for name, column in columns.items()}
 
-    def _scores(self, allowed: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    def _scores(self, allowed: Tensor, labels: Tensor, usual: Tensor) -> tuple[Tensor, Tensor]:
         table = cues(self.regions, self.vectors, self.bags, allowed)
-        weights = self.lessons.weights(table, allowed, self.weights)
+        weights = self.lessons.weights(table, allowed, usual)
         prior = (table * weights[:, None]).sum(dim=2) + self.lessons.bonus
         prior = prior.where(allowed, -torch.inf)
         likeness = torch.zeros_like(prior)
