@@ -14,7 +14,6 @@ from wsl.core.collection import Collection, Photo
 from wsl.core.evidence import Answers
 from wsl.data.views import as_photo
 from wsl.detectors.cascade.model import CascadeModel
-from wsl.discovery.alternation import redrawn, settled, snapped
 from wsl.discovery.feedback import Feedback
 from wsl.discovery.objects.miner import ObjectMiner
 from wsl.discovery.objects.outlining import Outliner
@@ -22,6 +21,7 @@ from wsl.discovery.objects.regions import FOUND, GUESS, Regions
 from wsl.discovery.objects.selection import select
 from wsl.discovery.objects.teaching import like_corrections
 from wsl.discovery.objects.trust import AT_ZERO, FAULTS, SLOPE, SURE, confirmation, verdicts
+from wsl.discovery.redrawing import averaged, redrawn, settled, snapped
 from wsl.discovery.sampling import sample_photos
 from wsl.engine.devices import CPU
 from wsl.jobs.train import train
@@ -212,6 +212,15 @@ def test_a_box_snaps_to_an_outline_only_within_half_a_cell():
     drawn, cell = Instances(torch.zeros(3).long(), boxes, torch.ones(3)), torch.tensor([0.04, 0.06])
     assert torch.equal(snapped(drawn, outlines, cell).box, torch.cat([outlines[:1], boxes[1:]]))
     assert torch.equal(snapped(drawn, outlines[:0], cell).box, boxes)
+
+
+def test_all_rounds_rank_the_last_ones_boxes():
+    first = Instances(torch.tensor([0, 1]), ALL[[0, 5]] + 0.02, torch.tensor([0.6, 0.2]))
+    last = Instances(torch.tensor([0, 0, 1]), ALL[[1, 0, 5]], torch.tensor([0.6, 0.5, 0.7]))
+    (mean,) = averaged([[first], [last]], 2)
+    torch.testing.assert_close(mean.box, torch.stack([ALL[0] + 0.01, ALL[5] + 0.01, ALL[1]]))
+    assert mean.score.tolist() == pytest.approx([1.1 * 11 / 17, 0.7, 1.1 * 6 / 17])
+    torch.testing.assert_close(vars(averaged([[last]], 2)[0]), vars(last.best_first()))
 
 
 def test_a_further_box_counts_for_one_class_only():
