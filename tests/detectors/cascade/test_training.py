@@ -1,5 +1,6 @@
 import random
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import onnxruntime
@@ -52,7 +53,12 @@ def test_among_limits_the_classes(whole_model, scenes):
     assert torch.cat([boxes.label for boxes in found]).unique().tolist() == [1]
 
 
-def test_a_stopped_run_resumes_to_the_same_weights(scenes, train, tmp_path, monkeypatch):
+@pytest.mark.parametrize("source", ["crops", "both"])
+def test_a_stopped_run_resumes_to_the_same_weights(
+    scenes, train, random_backbone, tmp_path, monkeypatch, source
+):
+    random_backbone()  # its first call seeds torch
+    train = partial(train, source=source)
     data, states = scenes(3), (torch.get_rng_state(), random.getstate())
     whole = train(*data, epochs=2)
     assert torch.equal(states[0], torch.get_rng_state()) and states[1] == random.getstate()
