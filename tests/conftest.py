@@ -120,8 +120,9 @@ def random_backbone(tmp_path_factory):
     def make(name="test_vit", size=128):
         file = folder / f"{name}.safetensors"
         if not file.exists():
-            torch.manual_seed(0)
-            save_file(timm.create_model(name).state_dict(), file)
+            with torch.random.fork_rng(devices=[]):
+                torch.manual_seed(0)
+                save_file(timm.create_model(name).state_dict(), file)
         return BackboneSpec(name, size, str(file))
 
     return make

@@ -45,7 +45,7 @@ class Alternation:
         photos, counts = self.collection.photos, self.collection.min_objects()
         corrected, images = self.feedback.corrected, list(mined.outlines)
         open_ones = [i for i in range(len(photos)) if counts[i].any() and i not in corrected]
-        taught = any(len(own.box) for own in corrected.values())  # where a box's edges belong
+        outlines = {} if self.feedback.boxed else mined.outlines  # the user's edges beat SAM's
         found, history = self.feedback.obeyed(mined.boxes, len(photos)), []
         if not (rounds and open_ones):
             return found
@@ -54,7 +54,6 @@ class Alternation:
             model = self._trained(found, images, settings, name, "cuts")
             self.start = replace(self.start, model=model, layout=model.layout)
             stored = can_store(model.layout, photos)
-            outlines = {} if taught else mined.outlines
             history.append(self._redrawn(model, stored, found, open_ones, outlines))
             found, images = self._with(found, open_ones, history[-1]), list(range(len(photos)))
             if not stored:
@@ -105,7 +104,7 @@ class Alternation:
     ) -> CascadeModel:
         part, found = self.collection.with_photos(images), found.among(images)
         weighted = replace(found, score=(found.score / TYPICAL_SCORE).clamp(max=1))
-        boxed = {image for image, own in self.feedback.corrected.items() if len(own.box)}
+        boxed = self.feedback.boxed
         checked = [place for place, image in enumerate(images) if image in boxed]
         unknown = (part.labels == UNKNOWN) + MISSED * (part.labels == PRESENT)
         unknown[checked] = unknown[checked].floor()

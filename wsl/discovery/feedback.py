@@ -32,6 +32,11 @@ class Feedback:
         places = {image: place for place, image in enumerate(sample)}
         return Feedback({places[image]: own for image, own in self.corrected.items()}, answers)
 
+    @property
+    def boxed(self) -> set[int]:
+        """The corrected photos that still have a box."""
+        return {image for image, own in self.corrected.items() if len(own.box)}
+
     def obeyed(self, found: Detections, photos: int) -> Detections:
         """`found` is in the order of its collection's `photos`, and so is the result."""
         boxes = Instances.split(found, photos)

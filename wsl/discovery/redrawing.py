@@ -33,7 +33,7 @@ def redrawn(earlier: Instances, seen: Instances, counts: torch.Tensor) -> Instan
 
 
 def snapped(boxes: Instances, outlines: torch.Tensor, cell: torch.Tensor) -> Instances:
-    """A box takes the place of an outline whose sides all lie within half a `cell` of its own.
+    """A box is replaced by an outline whose sides all lie within half a `cell` of its own.
 
     The detector sees nothing finer, and errs on the large side. Over rounds that adds up, which
     costs small objects most.

@@ -54,10 +54,7 @@ def test_among_limits_the_classes(whole_model, scenes):
 
 
 @pytest.mark.parametrize("source", ["crops", "both"])
-def test_a_stopped_run_resumes_to_the_same_weights(
-    scenes, train, random_backbone, tmp_path, monkeypatch, source
-):
-    random_backbone()  # its first call seeds torch
+def test_a_stopped_run_resumes_to_the_same_weights(scenes, train, tmp_path, monkeypatch, source):
     train = partial(train, source=source)
     data, states = scenes(3), (torch.get_rng_state(), random.getstate())
     whole = train(*data, epochs=2)

@@ -12,7 +12,7 @@ from wsl.discovery.feedback import Feedback
 from wsl.discovery.objects.cues import WEIGHTS, Bags, cues
 from wsl.discovery.objects.evidence import class_probabilities, embed
 from wsl.discovery.objects.likeness import Likeness, hard_negatives
-from wsl.discovery.objects.regions import FOUND, OUTLINED, PADDING, Regions
+from wsl.discovery.objects.regions import FOUND, OUTLINED, Regions
 from wsl.discovery.objects.teaching import Lessons
 
 LIKENESS_WEIGHT, LIKENESS_ROUNDS = 3.0, 2
@@ -56,7 +56,7 @@ class ObjectMiner:
     def scores(self) -> Scores:
         """A class chooses among all regions if its guesses are upheld, and else among SAM's own."""
         bags, origin = self.bags, self.regions.origin[self.bags.image]
-        real, found = origin != PADDING, origin == FOUND
+        real, found = self.regions.real[bags.image], origin == FOUND
         prior, likeness = self._scores(real & (origin != OUTLINED), self.classes, self.weights)
         best = (prior + LIKENESS_WEIGHT * likeness).argmax(dim=1, keepdim=True)
         agreed, convincing = bags.guess.gather(1, best) > AGREES, bags.probability.gather(1, best)
